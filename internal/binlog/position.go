@@ -1,0 +1,36 @@
+package binlog
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// Position is a place in a server's binlog. The offset is wider than the
+// protocol's 32 bits, because one huge transaction can carry a file past 4 GiB.
+type Position struct {
+	File   string
+	Offset uint64
+}
+
+// ParsePosition reads FILE:OFFSET.
+func ParsePosition(s string) (Position, error) {
+	if i := strings.LastIndexByte(s, ':'); i > 0 {
+		if offset, err := strconv.ParseUint(s[i+1:], 10, 63); err == nil {
+			return Position{s[:i], offset}, nil
+		}
+	}
+	return Position{}, fmt.Errorf("%q is no binlog position: write FILE:OFFSET, such as mysql-bin.000042:1086", s)
+}
+
+func (p Position) String() string { return p.File + ":" + strconv.FormatUint(p.Offset, 10) }
+
+// Compare orders two positions of one server. A longer file name is a later
+// file, because file numbers outgrow their six digits.
+func (p Position) Compare(q Position) int {
+	if p.File == q.File {
+		return cmp.Compare(p.Offset, q.Offset)
+	}
+	return cmp.Or(cmp.Compare(len(p.File), len(q.File)), strings.Compare(p.File, q.File))
+}
