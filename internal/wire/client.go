@@ -1,0 +1,168 @@
+// Package wire speaks the MySQL protocol. Login and queries go through
+// go-mysql, behind the deadlines and limits that it lacks; the packets of a
+// dump are framed here, in large reads and batched writes.
+package wire
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/client"
+	"github.com/go-mysql-org/go-mysql/mysql"
+)
+
+const (
+	loginTime = 10 * time.Second
+	queryTime = time.Minute // for a query whose context has no deadline
+)
+
+// Target is a server and a login.
+type Target struct {
+	Address        string // host:port, or the path of a socket
+	User, Password string
+	TLS            *tls.Config // if set, TLS is required
+}
+
+// Client is a connection to a server, for one goroutine at a time.
+type Client struct {
+	conn   *client.Conn
+	socket net.Conn // under TLS, if any
+}
+
+// Dial connects and logs in.
+func Dial(ctx context.Context, to Target) (*Client, error) {
+	ctx, cancel := context.WithTimeout(ctx, loginTime)
+	defer cancel()
+	network := "tcp"
+	if strings.Contains(to.Address, "/") {
+		network = "unix"
+	}
+	// MySQL 5.1 sends no heartbeats, so only keepalives show that it is gone.
+	dialer := net.Dialer{KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 10 * time.Second, Interval: 5 * time.Second, Count: 3}}
+	socket, err := dialer.DialContext(ctx, network, to.Address)
+	if err != nil {
+		return nil, err
+	}
+	c := &Client{socket: socket}
+	dial := func(context.Context, string, string) (net.Conn, error) { return socket, nil }
+	err = c.guard(ctx, func() (err error) {
+		c.conn, err = client.ConnectWithDialer(ctx, network, to.Address, to.User, to.Password, "", dial, func(conn *client.Conn) error {
+			conn.BufferSize = 4096
+			conn.SetTLSConfig(to.TLS)
+			return conn.SetCollation("utf8_general_ci") // the default is unknown to 5.1
+		})
+		return err
+	})
+	if err != nil {
+		_ = socket.Close()
+		if strings.Contains(err.Error(), "invalid packet") || strings.Contains(err.Error(), "mysql_old_password") {
+			err = fmt.Errorf("%w (the account may have a pre-4.1 password: set it again with old_passwords=0)", err)
+		}
+		return nil, fmt.Errorf("log in to %s as %s: %w", to.Address, to.User, err)
+	}
+	return c, nil
+}
+
+// guard runs a go-mysql call so that it ends with ctx, and so that a malformed packet cannot panic.
+func (c *Client) guard(ctx context.Context, call func() error) (err error) {
+	stop := context.AfterFunc(ctx, func() { _ = c.socket.Close() })
+	defer func() {
+		if cause := recover(); cause != nil {
+			_ = c.socket.Close()
+			err = fmt.Errorf("malformed packet from the server: %v", cause)
+		}
+		if !stop() {
+			err = fmt.Errorf("no answer from the server: %w", ctx.Err())
+		}
+	}()
+	if err = call(); err != nil {
+		if refusal, ok := errors.AsType[*mysql.MyError](err); ok {
+			return refusal
+		}
+	}
+	return err
+}
+
+// Version is the one in the server's greeting.
+func (c *Client) Version() string { return c.conn.GetServerVersion() }
+
+// ID is the connection's id on the server.
+func (c *Client) ID() uint32 { return c.conn.GetConnectionID() }
+
+// Result is what a query gave, as text. NULL is the empty string.
+type Result struct {
+	Columns []string
+	Rows    [][]string
+}
+
+// Value is a row's value in the column with that name, in any letter case, or "" if there is none.
+func (r Result) Value(row int, column string) string {
+	for i, name := range r.Columns {
+		if strings.EqualFold(name, column) && row < len(r.Rows) {
+			return r.Rows[row][i]
+		}
+	}
+	return ""
+}
+
+// Query runs one statement. If ctx ends first, the connection is closed.
+func (c *Client) Query(ctx context.Context, sql string) (result Result, err error) {
+	if _, ok := ctx.Deadline(); !ok {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, queryTime)
+		defer cancel()
+	}
+	err = c.guard(ctx, func() error {
+		answer, err := c.conn.Execute(sql)
+		if err != nil {
+			return err
+		}
+		defer answer.Close()
+		if answer.HasResultset() {
+			result, err = textOf(answer.Resultset)
+		}
+		return err
+	})
+	return result, err
+}
+
+func textOf(set *mysql.Resultset) (result Result, err error) {
+	for _, field := range set.Fields {
+		result.Columns = append(result.Columns, string(field.Name))
+	}
+	for _, data := range set.RowDatas {
+		row := make([]string, len(set.Fields))
+		for i := range row {
+			value, _, size, err := mysql.LengthEncodedString(data)
+			if err != nil {
+				return Result{}, err
+			}
+			row[i], data = string(value), data[size:]
+		}
+		result.Rows = append(result.Rows, row)
+	}
+	return result, nil
+}
+
+// Quit says goodbye and closes, so that the server counts no aborted connection.
+func (c *Client) Quit() {
+	_ = c.socket.SetWriteDeadline(time.Now().Add(time.Second))
+	_, _ = c.conn.Conn.Conn.Write([]byte{1, 0, 0, 0, mysql.COM_QUIT})
+	c.Close()
+}
+
+// Close drops the connection. It may be called from any goroutine.
+func (c *Client) Close() { _ = c.socket.Close() }
+
+// Code is the number of the error with which a server answered, or 0 for any other error.
+func Code(err error) uint16 {
+	if refusal, ok := errors.AsType[*mysql.MyError](err); ok {
+		return refusal.Code
+	}
+	return 0
+}
