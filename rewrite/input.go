@@ -1,0 +1,60 @@
+package rewrite
+
+import (
+	"fmt"
+	"io"
+
+	"binlogmend/internal/binlog"
+)
+
+const chunkSize = 128 << 10
+
+// input gives a transaction's events by their offsets in the binlog file. Of a
+// spilled transaction it holds a window.
+type input struct {
+	start, next, end uint64
+	window           []byte
+	windowStart      uint64
+	spilled          *io.SectionReader
+}
+
+func (in *input) reset(tx *Transaction) {
+	in.start, in.next, in.windowStart = tx.Start.Offset, tx.Start.Offset, tx.Start.Offset
+	in.window, in.spilled, in.end = tx.Events, nil, in.start+uint64(len(tx.Events))
+	if tx.Spilled != nil {
+		in.window, in.spilled, in.end = nil, tx.Spilled, in.start+uint64(tx.Spilled.Size())
+	}
+}
+
+func (in *input) release()   { in.window, in.spilled = nil, nil }
+func (in *input) more() bool { return in.next < in.end }
+
+func (in *input) at(offset uint64) (binlog.Event, error) {
+	if i := offset - in.windowStart; offset >= in.windowStart && i+binlog.HeaderSize <= uint64(len(in.window)) {
+		e := binlog.Event(in.window[i:])
+		if size := e.Size(); size >= binlog.HeaderSize && size <= len(e) {
+			return e[:size], nil
+		}
+	}
+	header, err := in.load(offset, binlog.HeaderSize)
+	if err != nil {
+		return nil, err
+	}
+	return in.load(offset, header.Size())
+}
+
+// load moves the window to an offset, and gives its first size bytes.
+func (in *input) load(offset uint64, size int) (binlog.Event, error) {
+	if in.spilled == nil || size < binlog.HeaderSize || offset+uint64(size) > in.end {
+		return nil, fmt.Errorf("%w: its size does not fit its transaction", binlog.ErrMalformed)
+	}
+	want := int(min(uint64(max(size, chunkSize)), in.end-offset))
+	if cap(in.window) < want {
+		in.window = make([]byte, want)
+	}
+	in.window, in.windowStart = in.window[:want], offset
+	if n, err := in.spilled.ReadAt(in.window, int64(offset-in.start)); n < want {
+		return nil, fmt.Errorf("read a spilled transaction: %w", err)
+	}
+	return in.window[:size], nil
+}

@@ -1,0 +1,213 @@
+package rewrite
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"binlogmend/internal/binlog"
+	"binlogmend/internal/reading"
+)
+
+// openStatement is what is known of a statement that its bytes leave open.
+type openStatement struct {
+	narrowed map[uint64]reading.Graph // by offset: the readings that the evidence left
+	notes    []string
+	order    *standingOrder
+}
+
+// settle brings all the evidence to the current statement, whose first open
+// event is at offset: the schema, then rules for single events, then a standing
+// order. What stays in doubt is refused.
+func (r *Rewriter) settle(ctx context.Context, offset uint64) error {
+	r.stmt.open = &openStatement{narrowed: map[uint64]reading.Graph{}}
+	if err := r.consult(ctx); err != nil {
+		return err
+	}
+	d, err := r.doubts()
+	if err != nil {
+		return err
+	}
+	r.verdict.Settled = true
+	if len(d.left) == 0 {
+		if d.needsSchema {
+			r.stmt.finding.Basis = BySchema
+			r.digest.addSchema(offset)
+		}
+		return nil
+	}
+	rule := r.Rules.between(d.left)
+	if rule == nil {
+		rule = r.Rules.between(d.byBytes)
+	}
+	if rule == nil || r.tx.Unfinished {
+		r.refuse(r.refusal(Twins, d.first, d.left, strings.Join(r.stmt.open.notes, "; ")))
+		return nil
+	}
+	return r.tryOrder(rule, offset)
+}
+
+// consult lets the evidence narrow the statement.
+func (r *Rewriter) consult(ctx context.Context) error {
+	open := r.stmt.open
+	s, err := r.gather()
+	if why, ok := errors.AsType[notGathered](err); ok {
+		open.notes = []string{string(why)}
+		return nil
+	} else if err != nil {
+		return err
+	}
+	r.stmt.finding.Open = s
+	switch {
+	case r.tx.Unfinished:
+		s.Notes = []string{"a crash cut the transaction short, so only its bytes count"}
+	case r.stmt.partial:
+		s.Notes = []string{"the statement's maps and rows are mixed, so the schema proves nothing"}
+	case r.Evidence != nil:
+		err = r.Evidence.Narrow(ctx, s)
+		// What a rule says of one event may let the schema settle the others.
+		if err == nil && r.applyRules(s) && s.Open() {
+			err = r.Evidence.Narrow(ctx, s)
+		}
+	}
+	for _, event := range s.Events {
+		open.narrowed[event.Offset] = event.Readings
+	}
+	for _, note := range s.Notes {
+		if !slices.Contains(open.notes, note) {
+			open.notes = append(open.notes, note)
+		}
+	}
+	return err
+}
+
+// applyRules narrows the open events of s that have a fitting rule, and reports whether there were any.
+func (r *Rewriter) applyRules(s *reading.Statement) (applied bool) {
+	for i := range s.Events {
+		event := &s.Events[i]
+		if rule := r.Rules.rowsAt(r.tx.Start.File, event.Offset); rule != nil && event.Readings.Open() {
+			if path := rule.follow(event.Readings, s.Tables); path != nil {
+				event.Readings, applied = path, true
+			}
+		}
+	}
+	return applied
+}
+
+// left gives the readings of an event that remain after the evidence and its own rule.
+func (r *Rewriter) left(byBytes reading.Graph, offset uint64, rule *Rule) (readings reading.Graph, ruleFits bool) {
+	readings = byBytes
+	if open := r.stmt.open; open != nil && len(open.narrowed[offset]) > 0 {
+		readings = open.narrowed[offset]
+	}
+	if rule != nil {
+		if path := rule.follow(readings, r.stmt.layout.tables); path != nil {
+			return path, true
+		}
+	}
+	return readings, false
+}
+
+// eachShared calls visit with the readings of each event of the statement whose id is shared.
+func (r *Rewriter) eachShared(visit func(offset uint64, byBytes, left reading.Graph, ruled bool)) error {
+	_, err := r.eachRows(func(e binlog.Event, offset uint64, g *group) error {
+		if !g.shared() {
+			return nil
+		}
+		rule := r.Rules.rowsAt(r.tx.Start.File, offset)
+		if byBytes, refusal := r.read(e, offset, g, rule); refusal == nil && len(r.rows.Data) > 0 {
+			left, ruled := r.left(byBytes, offset, rule)
+			visit(offset, byBytes, left, ruled)
+		}
+		return nil
+	})
+	return err
+}
+
+// doubt is what stays open in a statement.
+type doubt struct {
+	byBytes, left []Table // the tables with a row in doubt, before and after the evidence
+	first         uint64  // the first event that is still open
+	needsSchema   bool    // some open event has no rule of its own
+}
+
+func (r *Rewriter) doubts() (d doubt, err error) {
+	byBytes, left := map[int32]bool{}, map[int32]bool{}
+	err = r.eachShared(func(offset uint64, before, after reading.Graph, ruled bool) {
+		before.InDoubt(func(row reading.Row) { byBytes[row.Table] = true })
+		if len(left) == 0 {
+			d.first = offset
+		}
+		after.InDoubt(func(row reading.Row) { left[row.Table] = true })
+		d.needsSchema = d.needsSchema || before.Open() && !ruled
+	})
+	l := r.stmt.layout
+	d.byBytes, d.left = l.names(slices.Collect(maps.Keys(byBytes))), l.names(slices.Collect(maps.Keys(left)))
+	return d, err
+}
+
+// tryOrder puts a standing order in force from the event at offset on, if it fits the whole statement.
+func (r *Rewriter) tryOrder(rule *Rule, from uint64) error {
+	order := standingOrder{rule: rule, tables: r.stmt.layout.tables}
+	var atFrom standingOrder
+	var misfit uint64
+	err := r.eachShared(func(offset uint64, _, left reading.Graph, _ bool) {
+		if offset == from {
+			atFrom = order
+		}
+		if misfit == 0 && order.follow(left) == nil {
+			misfit = offset
+		}
+	})
+	switch {
+	case err != nil:
+		return err
+	case misfit != 0:
+		r.refuse(r.refusal(RuleMisfit, misfit, rule.Between, rule.origin()+" names a reading that the bytes or the schema rule out"))
+	case order.next != 0:
+		r.refuse(r.refusal(RuleMisfit, from, rule.Between, rule.origin()+" does not come out even"))
+	default:
+		r.stmt.open.order = &atFrom
+		r.use(rule)
+	}
+	return nil
+}
+
+// choose picks the reading to send. Where a doubt has been refused, any will do,
+// since only a replica that ignores those tables gets it.
+func (r *Rewriter) choose(byBytes reading.Graph, offset uint64, rule *Rule) reading.Graph {
+	l := r.stmt.layout
+	readings, fits := r.left(byBytes, offset, rule)
+	switch {
+	case rule == nil:
+	case fits:
+		r.use(rule)
+	default:
+		against := "the bytes"
+		if rule.follow(byBytes, l.tables) != nil {
+			against = "the schema (set schema_evidence: false to overrule it)"
+		}
+		tables := make([]int32, len(byBytes))
+		for i, row := range byBytes {
+			tables[i] = row.Table
+		}
+		r.refuse(r.refusal(RuleMisfit, offset, l.names(tables), fmt.Sprintf("%s is ruled out by %s", rule.origin(), against)))
+	}
+	if open := r.stmt.open; open != nil && open.order != nil && len(r.rows.Data) > 0 {
+		if path := open.order.follow(readings); path != nil {
+			return path
+		}
+	}
+	return readings.First(nil)
+}
+
+// use records that a rule decided something.
+func (r *Rewriter) use(rule *Rule) {
+	r.stmt.finding.Basis = ByRule
+	r.stmt.finding.Rules = append(r.stmt.finding.Rules, rule)
+	r.verdict.Settled = true
+	r.digest.add(rule.String())
+}

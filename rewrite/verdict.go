@@ -1,0 +1,149 @@
+package rewrite
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"binlogmend/internal/reading"
+)
+
+// Verdict is what became of a transaction.
+type Verdict struct {
+	Changed bool // some event differs from the original
+	Split   bool // and the transaction has grown
+	Skip    bool // a rule leaves it out
+
+	// Settled is set if more than the bytes decided a reading, so that another
+	// repair, at another time, could differ. Digest then sums up the rules that
+	// were used, and is 0 if the schema did it alone.
+	Settled bool
+	Digest  uint32
+
+	// Refusals has one entry for each reason and set of tables. The transaction
+	// may go only to a replica that ignores the tables of them all.
+	Refusals []*Refusal
+	// Stray lists the rules that point into the transaction, but at no event that they could apply to.
+	Stray []*Rule
+}
+
+// Basis is the costliest evidence that a statement's repair needed.
+type Basis byte
+
+// The bases, cheapest first.
+const (
+	ByID     Basis = iota // no id was shared, so no row was read
+	ByBytes               // one reading fits the bytes
+	BySchema              // several do, and one fits the schema
+	ByRule                // the operator chose
+)
+
+func (b Basis) String() string { return [...]string{"id", "bytes", "schema", "rule"}[b] }
+
+// BadID is a table that was mapped under a bad id.
+type BadID struct {
+	Table  Table
+	ID     uint64
+	Shared bool // a collision: another table of the statement has the same
+}
+
+// Finding is what was wrong with one statement, and what was done about it.
+type Finding struct {
+	At        Position // its first event
+	Timestamp uint32
+	Bad       []BadID // one slice serves all statements with the same maps
+	Split     bool
+	Basis     Basis
+	Rules     []*Rule  // that were used
+	Refusal   *Refusal // the first, if it cannot be repaired
+
+	// Open is set if the bytes left it open, and it is small enough to hold. It
+	// has the readings that the evidence left.
+	Open *reading.Statement
+}
+
+// Reason is why a transaction is refused.
+type Reason byte
+
+// The reasons.
+const (
+	Twins      Reason = iota + 1 // several readings
+	NoReading                    // none
+	Unreadable                   // the readings cannot be counted
+	NoMap                        // rows whose id no Table_map defines
+	RuleMisfit                   // a rule names a reading that cannot have happened
+	Corrupt                      // bytes that no server writes
+)
+
+var reasons = [...]struct{ label, text string }{
+	Twins:      {"twins", "the rows fit more than one of these tables"},
+	NoReading:  {"no_reading", "the rows fit none of these tables"},
+	Unreadable: {"unreadable", "the rows cannot be told apart"},
+	NoMap:      {"no_map", "rows with no Table_map, which a replica would drop silently"},
+	RuleMisfit: {"rule_misfit", "a rule does not fit"},
+	Corrupt:    {"corrupt", "a corrupt event"},
+}
+
+func (r Reason) String() string { return reasons[r].label }
+
+// Refusal is a transaction that cannot be repaired with certainty.
+type Refusal struct {
+	Reason      Reason
+	At          Position // the event
+	Transaction Position
+	Tables      []Table // those in doubt, sorted; none if they are unknown
+	Detail      string
+}
+
+// Error puts position and tables first, because a 5.1 replica shows only 128 characters.
+func (r *Refusal) Error() string {
+	text := "stop at " + r.At.String()
+	if len(r.Tables) > 0 {
+		text += " (" + joinTables(r.Tables) + ")"
+	}
+	text += ": " + reasons[r.Reason].text
+	if r.Detail != "" {
+		text += ": " + r.Detail
+	}
+	return fmt.Sprintf("%s; its transaction starts at %s", text, r.Transaction)
+}
+
+func joinTables(tables []Table) string {
+	names := make([]string, len(tables))
+	for i, t := range tables {
+		names[i] = t.String()
+	}
+	return strings.Join(names, ", ")
+}
+
+// sortedSet gives a sorted copy of tables, with each one once.
+func sortedSet(tables []Table) []Table {
+	return slices.Compact(slices.SortedFunc(slices.Values(tables), func(a, b Table) int {
+		return strings.Compare(a.Database+"\x00"+a.Name, b.Database+"\x00"+b.Name)
+	}))
+}
+
+func (r *Rewriter) refusal(reason Reason, offset uint64, tables []Table, detail string) *Refusal {
+	return &Refusal{
+		Reason: reason, At: Position{File: r.tx.Start.File, Offset: offset}, Transaction: r.tx.Start,
+		Tables: sortedSet(tables), Detail: detail,
+	}
+}
+
+// refuse records a refusal. The repair goes on, for the replicas that ignore those tables.
+func (r *Rewriter) refuse(refusal *Refusal) {
+	if r.stmt.finding.Refusal == nil {
+		r.stmt.finding.Refusal = refusal
+	}
+	if r.stmt.finding.At.File == "" {
+		r.stmt.finding.At = refusal.At
+	}
+	for _, known := range r.verdict.Refusals {
+		if known.Reason == refusal.Reason && slices.Equal(known.Tables, refusal.Tables) {
+			return
+		}
+	}
+	r.verdict.Refusals = append(r.verdict.Refusals, refusal)
+	r.verdict.Settled = true
+	r.digest.add("doubt " + joinTables(refusal.Tables))
+}
