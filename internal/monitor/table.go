@@ -1,0 +1,119 @@
+package monitor
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+
+	"github.com/dustin/go-humanize"
+)
+
+// WriteTable writes the status for a person.
+func (s Status) WriteTable(w io.Writer) error {
+	var text strings.Builder
+	t := table{tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)}
+	t.primary(s.Primary)
+	t.totals(s.Totals)
+	t.replicas(s.Replicas)
+	t.badTables(s.BadTables)
+	_ = t.Flush()
+	_, err := io.WriteString(w, text.String())
+	return err
+}
+
+type table struct{ *tabwriter.Writer }
+
+func (t table) row(cells ...string) {
+	for i, cell := range cells {
+		cells[i] = cmp.Or(printable(cell), "-")
+	}
+	_, _ = io.WriteString(t, strings.Join(cells, "\t")+"\n") // into memory
+}
+
+func (t table) primary(p Primary) {
+	switch {
+	case !p.Reachable:
+		t.row("Primary", p.Address+" does NOT answer: "+cmp.Or(p.Error, "not reached yet"))
+	case p.Position == "":
+		t.row("Primary", p.Address+", version "+p.Version)
+	default:
+		t.row("Primary", p.Address+", version "+p.Version+", at "+p.Position)
+	}
+}
+
+func (t table) totals(all Totals) {
+	var repairs, stops []string
+	for _, r := range all.Repairs {
+		if r.Count > 0 {
+			repairs = append(repairs, fmt.Sprintf("%d %s (evidence: %s)", r.Count, r.Kind, r.Evidence))
+		}
+	}
+	for _, reason := range slices.Sorted(maps.Keys(all.Stops)) {
+		if all.Stops[reason] > 0 {
+			stops = append(stops, fmt.Sprintf("%d %s", all.Stops[reason], reason))
+		}
+	}
+	t.row("Traffic", humanize.IBytes(all.BytesIn)+" in, "+humanize.IBytes(all.BytesOut)+" out")
+	t.row("Repairs", cmp.Or(strings.Join(repairs, ", "), "none"))
+	t.row("Stops", cmp.Or(strings.Join(stops, ", "), "none"))
+	if all.Heals > 0 {
+		t.row("Heals", strconv.FormatUint(all.Heals, 10))
+	}
+	if all.RefusedLogins > 0 {
+		t.row("Refused logins", strconv.FormatUint(all.RefusedLogins, 10))
+	}
+}
+
+func (t table) replicas(replicas []Replica) {
+	if t.row(); len(replicas) == 0 {
+		t.row("No replica is connected.")
+		return
+	}
+	t.row("REPLICA", "USER", "ADDRESS", "STATE", "POSITION", "LAG", "SENT", "SINCE")
+	var notes []string
+	for _, r := range replicas {
+		id := strconv.FormatUint(uint64(r.ServerID), 10)
+		lag := time.Duration(r.LagSeconds * float64(time.Second)).Round(time.Second)
+		t.row(id, r.User, r.Address, string(r.State), r.Position, lag.String(), humanize.IBytes(r.BytesSent), r.Since.Local().Format(time.DateTime))
+		if r.Detour != "" {
+			notes = append(notes, "Replica "+id+" is in the detour "+r.Detour)
+		}
+		if r.LastError != "" {
+			notes = append(notes, "Replica "+id+", last error: "+r.LastError)
+		}
+	}
+	if len(notes) > 0 {
+		t.row()
+	}
+	for _, note := range notes {
+		t.row(note)
+	}
+}
+
+func (t table) badTables(tables []BadTable) {
+	if len(tables) == 0 {
+		return
+	}
+	t.row()
+	t.row("TABLE WITH A BAD ID", "ID", "LAST SEEN", "CURE ON THE PRIMARY")
+	for _, bad := range tables {
+		t.row(bad.Table, strconv.FormatUint(bad.ID, 10), bad.Position, bad.Cure)
+	}
+}
+
+// printable makes a replica's text safe for a label and for a terminal: valid UTF-8, with no control characters.
+func printable(s string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsGraphic(r) {
+			return r
+		}
+		return unicode.ReplacementChar
+	}, s)
+}
