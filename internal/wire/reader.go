@@ -21,7 +21,7 @@ const (
 	frameSize  = 4
 	maxPayload = 1<<24 - 1
 
-	readSize = 256 << 10
+	readSize = 128 << 10
 	keepSize = 4 << 20 // a larger buffer is let go after the event that needed it
 )
 
