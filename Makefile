@@ -1,0 +1,34 @@
+# Servers and tools that are installed for the tests live here, outside the repository.
+BINLOGMEND_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/binlogmend
+export BINLOGMEND_CACHE
+
+PKG ?= ./...
+
+.PHONY: build test test-deps lint vet bench soak dist
+
+build:
+	go build -o bin/binlogmend ./cmd/binlogmend
+
+# Results are never cached: Go cannot see that the binary or a server has changed.
+test: test-deps
+	go test -count=1 -timeout=14m $(if $(RACE),-race) $(ARGS) $(PKG)
+	@scripts/test-deps.sh --report
+
+test-deps:
+	@scripts/test-deps.sh
+
+lint:
+	@scripts/lint-deps.sh
+	"$(BINLOGMEND_CACHE)/lint/bin/golangci-lint" run $(ARGS) $(PKG)
+
+vet:
+	go vet $(PKG)
+
+bench:
+	go run ./bench $(ARGS)
+
+soak:
+	go run ./soak $(ARGS)
+
+dist:
+	scripts/dist.sh
