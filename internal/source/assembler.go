@@ -21,6 +21,7 @@ type Judge struct {
 	Rules   func() *rewrite.Rules // asked once for each batch
 	Witness func(from binlog.Position) Witness
 	Observe func(*rewrite.Finding)
+	MaxHeld int64 // the memory for a transaction and its repair, if less than the default
 }
 
 // batchSize is where a batch is full: small enough to stay in the processor's cache.
@@ -61,7 +62,10 @@ type Assembler struct {
 
 // NewAssembler makes an Assembler that drops, unjudged, the units of from's file that end at or before it.
 func NewAssembler(judge Judge, from binlog.Position) *Assembler {
-	a := &Assembler{judge: judge, from: from, buffer: buffer{storage: judge.Storage}}
+	a := &Assembler{judge: judge, from: from, buffer: buffer{storage: judge.Storage, limit: maxMemory}}
+	if judge.MaxHeld > 0 {
+		a.buffer.limit = int(min(max(judge.MaxHeld, freeMemory), maxMemory))
+	}
 	a.rewriter.Observe = judge.Observe
 	a.batch.Next = from
 	return a

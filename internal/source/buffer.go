@@ -8,6 +8,7 @@ const (
 // buffer is the memory of a batch: its whole units, then the one being read.
 type buffer struct {
 	storage *Storage
+	limit   int
 	data    []byte
 }
 
@@ -27,7 +28,7 @@ func (b *buffer) grow(n int) bool {
 	for capacity < len(b.data)+n {
 		capacity *= 2
 	}
-	return capacity <= maxMemory && b.resize(capacity)
+	return capacity <= b.limit && b.resize(capacity)
 }
 
 // drop removes the first n bytes, and gives back memory that they did not need.

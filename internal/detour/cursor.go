@@ -1,0 +1,192 @@
+// Package detour keeps one replica's positions true, and is the only maker of
+// Rotates and heartbeats. It does no I/O of its own.
+//
+// A replica's SQL thread takes its executed position from each event's log_pos,
+// which a repair keeps. Its IO thread adds up event lengths, which a split
+// changes. So before a split, the IO thread is led into a file that exists only
+// as a name, and later back to the true position. The SQL thread is told to
+// ignore the way in. Both moves happen only between transactions.
+package detour
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"binlogmend/internal/binlog"
+)
+
+// Each Rotate costs a replica a new relay log, so a detour lasts while splits
+// keep coming. Its length bounds what a resume must read again.
+const (
+	quietTime = 5 * time.Second
+	maxLength = 64 << 20
+)
+
+// Replica is what the cursor needs to know of its reader.
+type Replica struct {
+	// Server is set for a MySQL or MariaDB server. Other clients go by log_pos
+	// and get no detour: mysqlbinlog would take its Rotate for the end.
+	Server    bool
+	PrimaryID uint32
+	Checksum  bool // it expects one on the opening Rotate
+	Send      func(events []byte)
+}
+
+// Step is a transaction, or an event that stands alone, about to be sent.
+type Step struct {
+	Start, End uint64 // true offsets
+	Size       uint64 // of the events to send; more than End-Start if they are split
+
+	Outside bool   // it must not lie in a detour: it ends a file, or the replica discards it
+	Skip    bool   // a rule leaves it out
+	Settled bool   // more than its bytes decided it, namely:
+	Digest  uint32 // these rules, or the schema if 0
+}
+
+func (s *Step) split() bool { return s.Size != s.End-s.Start }
+
+// Cursor is where one replica stands.
+type Cursor struct {
+	replica Replica
+	format  *binlog.Format  // nil until the dump has opened
+	at      binlog.Position // true: the end of the last step
+
+	detour  Name
+	file    string // the detour's name; "" outside one
+	read    uint64 // the offset in the detour that answers to at
+	resume  uint64 // the offset that the replica came back with, while it is beyond read
+	active  bool   // there was a split since the last Tick
+	quietAt time.Time
+}
+
+// New makes the cursor for a dump from a true position or from inside a detour.
+func New(from binlog.Position, replica Replica) (*Cursor, error) {
+	c := &Cursor{replica: replica, at: from}
+	name, ok := Parse(from.File)
+	switch {
+	case !ok && !strings.Contains(from.File, marker):
+		return c, nil
+	case !ok:
+		return nil, &Lost{from, "this version does not know such a detour"}
+	case !replica.Server:
+		return nil, &Lost{from, fmt.Sprintf("only a server can read a detour; this one starts at %s", name.Start)}
+	case from.Offset < name.Start.Offset || name.Start.Offset <= binlog.FirstOffset:
+		return nil, &Lost{from, "the offset lies outside the detour"}
+	}
+	c.at, c.detour, c.file, c.read, c.resume, c.active = name.Start, name, from.File, name.Start.Offset, from.Offset, true
+	return c, nil
+}
+
+// True is the position in the primary's binlog from which the stream must go on.
+func (c *Cursor) True() binlog.Position { return c.at }
+
+// Read is the position that the replica's IO thread holds.
+func (c *Cursor) Read() binlog.Position {
+	if c.file == "" {
+		return c.at
+	}
+	return binlog.Position{File: c.file, Offset: max(c.read, c.resume)}
+}
+
+// Open sends what a dump that starts in the middle of a file opens with, unless the dump is open.
+func (c *Cursor) Open(file string, format *binlog.Format) {
+	if c.format != nil || c.at.Offset <= binlog.FirstOffset {
+		return
+	}
+	c.at.File = file
+	timestamp := format.Event.Timestamp()
+	if c.file != "" {
+		timestamp = 0
+	}
+	c.rotate()
+	c.format = format
+	c.replica.Send(format.Repeat(timestamp))
+}
+
+// StartFile sends a file's opening: a Rotate to it, and its Format_description.
+func (c *Cursor) StartFile(file string, format *binlog.Format) error {
+	if err := c.CheckResumed(); err != nil {
+		return err
+	}
+	if c.format == nil && c.at.Offset > binlog.FirstOffset {
+		return &Lost{c.at, "no event starts there"}
+	}
+	c.Leave()
+	c.at = binlog.Position{File: file, Offset: binlog.FirstOffset}
+	c.rotate()
+	c.format = format
+	c.replica.Send(format.Event)
+	c.at.Offset += uint64(len(format.Event))
+	return nil
+}
+
+// Rotated notes where the primary's own Rotate, just sent, has led the replica.
+func (c *Cursor) Rotated(to binlog.Position) { c.at = to }
+
+// Pass sends what must come before a step that starts where the last one ended.
+// Unless the step is skipped, its events must be sent next.
+func (c *Cursor) Pass(s *Step) {
+	switch {
+	case !c.replica.Server:
+	case s.Skip:
+		c.at.Offset, c.file = s.End, ""
+		c.move()
+	case c.file != "" && !s.Outside && c.read-c.detour.Start.Offset < maxLength && c.admits(s):
+	case s.split():
+		c.detour = Name{c.at, s.Digest}
+		c.file, c.read, c.resume = c.detour.String(), s.Start, 0
+		c.move()
+	default:
+		c.Leave()
+	}
+	c.advance(s)
+}
+
+// admits reports whether the detour's name says enough to make the step again.
+func (c *Cursor) admits(s *Step) bool { return !s.Settled || s.Digest == c.detour.Digest }
+
+func (c *Cursor) advance(s *Step) {
+	c.at.Offset, c.read, c.active = s.End, c.read+s.Size, c.active || s.split()
+}
+
+// Leave returns from a detour, unless the replica has more of it than has been read again.
+func (c *Cursor) Leave() {
+	if c.file != "" && c.format != nil && c.read >= c.resume {
+		c.file = ""
+		c.move()
+	}
+}
+
+// Tick lets time pass, and leaves a detour that has gone quiet.
+func (c *Cursor) Tick(now time.Time) {
+	if c.active {
+		c.active, c.quietAt = false, now.Add(quietTime)
+	} else if !now.Before(c.quietAt) {
+		c.Leave()
+	}
+}
+
+// Heartbeat sends one, if the dump has opened.
+func (c *Cursor) Heartbeat() {
+	if c.format != nil {
+		c.replica.Send(binlog.NewHeartbeat(c.Read(), c.replica.PrimaryID, c.format.Checksum))
+	}
+}
+
+// move leads the IO thread to its read position. The new relay log needs the format.
+func (c *Cursor) move() {
+	c.rotate()
+	c.replica.Send(c.format.Repeat(0))
+}
+
+func (c *Cursor) rotate() {
+	flags, checksum := uint16(binlog.FlagArtificial), c.replica.Checksum
+	if c.file != "" {
+		flags |= binlog.FlagRelayLog // or START SLAVE UNTIL would run past its position
+	}
+	if c.format != nil {
+		checksum = c.format.Checksum
+	}
+	c.replica.Send(binlog.NewRotate(c.Read(), c.replica.PrimaryID, flags, checksum))
+}

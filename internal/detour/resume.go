@@ -1,0 +1,97 @@
+package detour
+
+import (
+	"bufio"
+	"errors"
+	"io"
+	"math"
+
+	"binlogmend/internal/binlog"
+)
+
+// Lost is a position from which a replica cannot safely go on.
+type Lost struct {
+	At    binlog.Position
+	Cause string
+}
+
+// Error names the cure early, because a 5.1 replica shows only 128 characters.
+func (l *Lost) Error() string {
+	return "stop at " + l.At.String() + ": restart from the executed position: " + l.Cause +
+		"; CHANGE MASTER TO the Relay_Master_Log_File and Exec_Master_Log_Pos of SHOW SLAVE STATUS"
+}
+
+// Has reports whether the replica came with some or all of a step that starts
+// at a true offset. Such a step goes to Resume, not to Pass.
+func (c *Cursor) Has(start uint64) bool {
+	return start < c.at.Offset || c.file != "" && c.read < c.resume
+}
+
+// CheckResumed is called at the end of a file or of the log, by which the replica's position must have been found.
+func (c *Cursor) CheckResumed() error {
+	if c.file != "" && c.read < c.resume {
+		return &Lost{c.Read(), "the detour ends before that offset"}
+	}
+	return nil
+}
+
+// Resume gives how many bytes of the step's events the replica has. The rest must be sent next.
+func (c *Cursor) Resume(s *Step, events io.Reader) (has uint64, err error) {
+	if c.file != "" {
+		has, err = c.resumeDetour(s, events)
+	} else {
+		has, err = c.resumeTrue(s, events)
+	}
+	if err == nil {
+		c.advance(s)
+	}
+	return has, err
+}
+
+// resumeDetour relies on this repair being the one that the replica got, so it checks all that could differ.
+func (c *Cursor) resumeDetour(s *Step, events io.Reader) (uint64, error) {
+	first := s.Start <= c.detour.Start.Offset
+	switch {
+	case s.Skip, !c.admits(s), first && s.Digest != c.detour.Digest:
+		return 0, &Lost{c.Read(), "the rules or the evidence that made this detour have changed"}
+	case s.Outside, s.Start != c.at.Offset, first && !s.split():
+		return 0, &Lost{c.Read(), "the binlog holds no such detour"}
+	case c.read+s.Size > c.resume+math.MaxUint32:
+		return 0, &Lost{c.Read(), "the offset may have passed 4 GiB and begun again"}
+	case c.read+s.Size <= c.resume:
+		return s.Size, nil
+	}
+	want := c.resume - c.read
+	return c.find(events, func(_ binlog.Event, end uint64) bool { return end == want })
+}
+
+func (c *Cursor) resumeTrue(s *Step, events io.Reader) (uint64, error) {
+	switch {
+	case c.replica.Server && s.Skip:
+		return 0, &Lost{c.at, "the replica has half of a transaction that a rule skips"}
+	case c.replica.Server && s.split():
+		return 0, &Lost{c.at, "the replica got the first half of a damaged transaction from elsewhere"}
+	}
+	// Of a split event's pieces only the last says where it ends, and the next event's come after it.
+	return c.find(events, func(e binlog.Event, _ uint64) bool { return e.LogPos() == uint32(c.at.Offset) })
+}
+
+// find gives the length of the events up to and with the first whose header and end match.
+func (c *Cursor) find(events io.Reader, match func(header binlog.Event, end uint64) bool) (uint64, error) {
+	in := bufio.NewReaderSize(events, 64<<10)
+	for end := uint64(0); ; {
+		header, err := in.Peek(binlog.HeaderSize)
+		if errors.Is(err, io.EOF) {
+			return 0, &Lost{c.Read(), "no event starts there"}
+		} else if err != nil {
+			return 0, err
+		}
+		size := binlog.Event(header).Size()
+		if end += uint64(size); match(header, end) {
+			return end, nil
+		}
+		if _, err := in.Discard(size); err != nil {
+			return 0, err
+		}
+	}
+}

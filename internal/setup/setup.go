@@ -1,0 +1,65 @@
+// Package setup makes from a config what every command reads and judges with,
+// so that they all repair alike.
+package setup
+
+import (
+	"sync/atomic"
+
+	"binlogmend/config"
+	"binlogmend/internal/source"
+	"binlogmend/internal/wire"
+	"binlogmend/rewrite"
+)
+
+// Setup is a primary and the means to judge its transactions.
+type Setup struct {
+	Primary *source.Primary
+	Judge   source.Judge // a copy may be given its own Observe
+
+	rules atomic.Pointer[rewrite.Rules]
+}
+
+// Open makes no connection until one is needed.
+func Open(cfg *config.Config) *Setup {
+	s := &Setup{Primary: source.NewPrimary(target(cfg), cfg.Limits.Event)}
+	s.Judge = source.Judge{
+		Storage: &source.Storage{Dir: cfg.SpillDir, MemoryLimit: cfg.Limits.Memory, SpillLimit: cfg.Limits.Spill},
+		Rules:   s.rules.Load,
+	}
+	s.Reload(cfg)
+	return s
+}
+
+// Offline is the Judge for files when there is no config: by the bytes alone.
+func Offline() source.Judge {
+	return source.Judge{Storage: &source.Storage{MemoryLimit: 32 << 20, SpillLimit: 1 << 62}}
+}
+
+// Reload takes over a config's rules and its login to the primary.
+func (s *Setup) Reload(cfg *config.Config) {
+	rules := make([]rewrite.Rule, len(cfg.Rules))
+	for i, r := range cfg.Rules {
+		rules[i] = rewrite.Rule{
+			At:      rewrite.Position{File: r.File, Offset: r.Offset},
+			Between: tables(r.Between), Rows: tables(r.Rows), Skip: r.Skip, Line: r.Line,
+		}
+	}
+	s.rules.Store(rewrite.NewRules(rules...))
+	s.Primary.SetTarget(target(cfg))
+}
+
+// Close ends the connections that are kept between uses.
+func (s *Setup) Close() { s.Primary.Close() }
+
+func target(cfg *config.Config) wire.Target {
+	p := cfg.Primary
+	return wire.Target{Address: p.Address, User: p.User, Password: p.Password, TLS: p.TLS}
+}
+
+func tables(names []config.Table) []rewrite.Table {
+	converted := make([]rewrite.Table, len(names))
+	for i, name := range names {
+		converted[i] = rewrite.Table(name)
+	}
+	return converted
+}
