@@ -36,7 +36,7 @@ func (v value) literal() string {
 	switch {
 	case v.node.Kind != yaml.ScalarNode:
 		v.fail("must be one value: check the indentation below it, and put a value that starts with [ or { in 'single quotes'")
-	case v.node.Style&yaml.TaggedStyle != 0, v.node.Anchor != "" && !v.file.aliased[v.node]:
+	case v.node.Style&yaml.TaggedStyle != 0, v.startsWith('!'), v.node.Anchor != "" && !v.file.aliased[v.node]:
 		v.fail("YAML drops a word that starts with ! or &: put the value in 'single quotes'")
 	case strings.ContainsFunc(s, unicode.IsControl):
 		v.fail("holds a line break or a control character: write it on one line in 'single quotes', where a backslash is plain text")
@@ -48,6 +48,12 @@ func (v value) literal() string {
 		v.fail("runs on into the next line: check that line's indentation, and the space after its colon")
 	}
 	return s
+}
+
+// startsWith looks at the file, because YAML keeps no trace of a lone "!".
+func (v value) startsWith(first rune) bool {
+	line, i := []rune(v.file.line(v.node.Line)), v.node.Column-1
+	return i >= 0 && i < len(line) && line[i] == first
 }
 
 func choose[T bool | ~int](v value, fallback T, choices map[string]T, names string) T {

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"io"
 	"regexp"
-	"strconv"
+	"sort"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -21,7 +21,7 @@ var (
 	bareHash = regexp.MustCompile(`(?m)^([ -]*password(?:_hash)?:[ \t]+)(\*[0-9A-Fa-f]{40})([ \t]+#.*|[ \t]*)$`)
 	bareIPv6 = regexp.MustCompile(`(?m)^( *(?:listen|address):[ \t]+)(\[[0-9A-Za-z.%]*:[0-9A-Za-z:.%]*\](?::\d+)?)([ \t]+#.*|[ \t]*)$`)
 
-	yamlLine     = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+	yamlLine     = regexp.MustCompile(`^yaml: (line \d+: )?`)
 	lineKey      = regexp.MustCompile(`^[\s-]*([a-z_]+)\s*[:=]`)
 	unspacedKey  = regexp.MustCompile(`^[\s-]*[a-z_]+(:\S|\s*=)`)
 	specialValue = regexp.MustCompile("(:\\s+|- |[\\[,]\\s*)[*&!%@`|>]")
@@ -30,12 +30,11 @@ var (
 // parseTop gives the keys at the top of a file.
 func parseTop(name string, raw []byte) (section, error) {
 	f := &file{name: name, aliased: map[*yaml.Node]bool{}}
-	text := decode(raw)
-	f.lines = strings.Split(text, "\n")
+	f.lines = strings.Split(decode(raw), "\n")
 	if f.checkCharacters(); f.err != nil {
 		return section{}, f.err
 	}
-	text = bareHash.ReplaceAllString(text, "$1'$2'$3")
+	text := bareHash.ReplaceAllString(strings.Join(f.lines, "\n"), "$1'$2'$3")
 	text = bareIPv6.ReplaceAllString(text, "$1'$2'$3")
 	documents, err := parseYAML(text)
 	switch {
@@ -63,15 +62,16 @@ func decode(raw []byte) string {
 	return strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n").Replace(string(raw))
 }
 
-// checkCharacters names what cannot be seen in an editor.
+// checkCharacters names what cannot be seen in an editor, or removes it where it means nothing.
 func (f *file) checkCharacters() {
 	for i, line := range f.lines {
 		content := strings.TrimLeftFunc(line, invisible)
 		indent := line[:len(line)-len(content)]
 		switch {
+		case content == "" || content[0] == '#':
+			f.lines[i] = strings.Repeat(" ", len(indent)) + strings.ToValidUTF8(content, "?")
 		case !utf8.ValidString(line) || strings.ContainsRune(line, 0):
 			f.fail(i+1, "", "the text is not UTF-8: save the file as UTF-8")
-		case content == "" || content[0] == '#':
 		case strings.Contains(indent, "\t"):
 			f.fail(i+1, "", "the line is indented with a tab: YAML needs spaces")
 		case strings.Trim(indent, " ") != "":
@@ -102,7 +102,7 @@ func parseYAML(text string) (documents []*yaml.Node, err error) {
 // that of the enclosing block, and quotes a password that starts with a star.
 func (f *file) failSyntax(text string, err error) {
 	problem := yamlLine.ReplaceAllString(err.Error(), "")
-	number := firstBadLine(text)
+	number := firstBadLine(text, err)
 	line, key := f.line(number), ""
 	if m := lineKey.FindStringSubmatch(line); m != nil && sectionOf(m[1]) != "" {
 		key = m[1]
@@ -122,25 +122,13 @@ func (f *file) failSyntax(text string, err error) {
 	f.fail(number, key, "not valid YAML ("+problem+"): "+fix)
 }
 
-// firstBadLine finds the line after the longest start of the text that is valid YAML.
-func firstBadLine(text string) int {
+// firstBadLine finds the shortest start of the text that fails as the whole does.
+func firstBadLine(text string, whole error) int {
 	lines := strings.SplitAfter(text, "\n")
-	const tries = 200 // each one parses the text again
-	if len(lines) > tries || len(text) > 64<<10 {
-		_, err := parseYAML(text)
-		if m := yamlLine.FindStringSubmatch(err.Error()); m != nil && m[1] != "" {
-			number, _ := strconv.Atoi(m[1])
-			return number
-		}
-	}
-	end := len(text)
-	for n := len(lines) - 1; n > 0 && n >= len(lines)-tries; n-- {
-		end -= len(lines[n])
-		if _, err := parseYAML(text[:end]); err == nil {
-			return n + 1
-		}
-	}
-	return 1
+	return sort.Search(len(lines), func(n int) bool {
+		_, err := parseYAML(strings.Join(lines[:n], ""))
+		return err != nil && err.Error() == whole.Error()
+	})
 }
 
 func (f *file) noteAliases(node *yaml.Node) {

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	golog "github.com/siddontang/go-log/log"
 
@@ -95,7 +94,6 @@ func (h handler) Handle(ctx context.Context, record slog.Record) error {
 }
 
 func (h handler) write(ctx context.Context, record slog.Record) error {
-	record.Time = record.Time.Truncate(time.Millisecond)
 	if h.core.config.Load().JSON {
 		return h.json.Handle(ctx, record)
 	}
