@@ -1,0 +1,157 @@
+package logfile
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"binlogmend/internal/binlog"
+)
+
+const (
+	windowSize = 128 << 10
+	maxEvent   = 1<<30 + 1<<20 // the largest max_allowed_packet, and room for headers
+
+	encryptedMagic       = "\xfdbin"
+	previousGTIDsEvent   = 35
+	startEncryptionEvent = 164
+	flagIgnorable        = 0x80
+)
+
+// events frames the events of one file. Its window grows only to hold a single event.
+type events struct {
+	content *content
+	path    string
+	window  []byte // of which rest is the end
+	rest    []byte // read and not yet taken
+	offset  uint64 // where rest starts in the file
+	err     error  // what ended the reading
+}
+
+// fill reads until rest has n bytes. It gives io.EOF if the file has fewer.
+func (s *events) fill(n int) error {
+	for len(s.rest) < n {
+		if s.err != nil {
+			return s.err
+		}
+		// Memory follows the bytes that came, never the size that a header claims.
+		window := s.window[:cap(s.window)]
+		if len(s.rest) == len(window) {
+			window = make([]byte, max(min(4*len(window), n), windowSize))
+		}
+		held := copy(window, s.rest)
+		read, err := s.content.Read(window[held:min(len(window), max(n, windowSize))])
+		s.window, s.rest = window, window[:held+read]
+		if s.err = err; err != nil && !errors.Is(err, io.EOF) {
+			s.err = &Error{Place{s.path, s.offset + uint64(len(s.rest))}, "it cannot be read: " + err.Error()}
+		}
+	}
+	return nil
+}
+
+func (s *events) take(n int) { s.rest, s.offset = s.rest[n:], s.offset+uint64(n) }
+
+func (s *events) place() Place { return Place{s.path, s.offset} }
+
+func (s *events) corrupt(format string, args ...any) error {
+	return &Error{s.place(), "it is corrupt: " + fmt.Sprintf(format, args...)}
+}
+
+func (s *events) takeMagic() error {
+	err := s.fill(len(binlog.Magic))
+	start, cause := string(s.rest[:min(len(s.rest), len(binlog.Magic))]), "it is no binlog: it does not start with the bytes fe 62 69 6e"
+	switch {
+	case start == binlog.Magic:
+		s.take(len(start))
+		return nil
+	case err != nil && !errors.Is(err, io.EOF):
+		return err
+	case start == encryptedMagic:
+		cause = encrypted
+	case strings.HasPrefix(binlog.Magic, start):
+		cause = fmt.Sprintf("it is no binlog: it has only %d bytes", len(start))
+	}
+	return &Error{s.place(), cause}
+}
+
+const encrypted = "it is encrypted: read it through its server, with scan --config"
+
+// header gives the header of the next event, and leaves it in place.
+func (s *events) header() (binlog.Event, error) {
+	if len(s.rest) < binlog.HeaderSize {
+		if err := s.fill(binlog.HeaderSize); err != nil {
+			return nil, err
+		}
+	}
+	h := binlog.Event(s.rest[:binlog.HeaderSize])
+	if t := h.Type(); uint(h.Size()-binlog.HeaderSize) > maxEvent || t == 0 || t > lastMySQLEvent {
+		return h, s.checkRare(h)
+	}
+	return h, nil
+}
+
+// The type codes in use.
+const (
+	lastMySQLEvent    = 42
+	firstMariaDBEvent = 160
+	lastMariaDBEvent  = 172
+)
+
+func (s *events) checkRare(h binlog.Event) error {
+	switch t := h.Type(); {
+	case uint(h.Size()-binlog.HeaderSize) > maxEvent:
+		return s.corrupt("an event cannot be %d bytes long", h.Size())
+	case t == startEncryptionEvent:
+		return &Error{s.place(), encrypted}
+	case (t < firstMariaDBEvent || t > lastMariaDBEvent) && h.Flags()&flagIgnorable == 0:
+		return s.corrupt("no server logs events of type %d", t)
+	}
+	return nil
+}
+
+// event gives the whole event of that header, and leaves it in place.
+func (s *events) event(h binlog.Event) (binlog.Event, error) {
+	size := h.Size()
+	if len(s.rest) < size {
+		if err := s.fill(size); err != nil {
+			return nil, err
+		}
+	}
+	return s.rest[:size], nil
+}
+
+// format reads the Format_description that comes next, and leaves it in place.
+func (s *events) format() (*binlog.Format, error) {
+	const largest = 1 << 10
+	h, err := s.header()
+	if err != nil {
+		return nil, err
+	}
+	if h.Type() != binlog.FormatEvent || h.Size() > largest {
+		return nil, s.corrupt("no Format_description of MySQL 5.0 or later stands here")
+	}
+	e, err := s.event(h)
+	if err != nil {
+		return nil, err
+	}
+	format, err := binlog.ParseFormat(e)
+	if err != nil {
+		return nil, s.corrupt("%v", err)
+	}
+	return format, nil
+}
+
+// isRelayLog looks at the first event, and for replicas too old to flag it as
+// theirs also at the second: only in a relay log does it open another stream.
+func (s *events) isRelayLog(first binlog.Event) bool {
+	if first.Flags()&binlog.FlagRelayLog != 0 {
+		return true
+	}
+	if s.fill(len(first)+binlog.HeaderSize) != nil {
+		return false
+	}
+	second := binlog.Event(s.rest[len(first):])
+	opens := second.Type() == binlog.FormatEvent || second.Type() == binlog.RotateEvent
+	return opens && second.ServerID() != first.ServerID() && int(second.LogPos()) != binlog.FirstOffset+len(first)+second.Size()
+}

@@ -1,0 +1,136 @@
+package logfile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"binlogmend/internal/binlog"
+)
+
+// reader is the state of one Read.
+type reader struct {
+	stream
+	events  events
+	relay   relay
+	summary Summary
+	extent  *Extent // of the file being read
+	from    uint64  // events before this offset are passed over
+	done    int64   // the size of the files before it
+	next    *File   // its successor, if that is to be read
+}
+
+// Read reads files in order. A file that is still being written or was cut
+// short is read up to its last whole transaction, with a Note. A corrupt one
+// ends the reading with an *Error, after the transactions before the damage.
+// The summary is never nil.
+func Read(ctx context.Context, files []File, options Options) (*Summary, error) {
+	r := &reader{stream: stream{options: options}, from: options.From}
+	r.progress = func() {
+		if options.Progress != nil {
+			options.Progress(r.done + r.events.content.consumed())
+		}
+	}
+	r.relay.file = options.PrimaryFile
+	defer r.close()
+	for i, f := range files {
+		if r.next = nil; i+1 < len(files) && f.distance(files[i+1]) == 1 {
+			r.next = &files[i+1]
+		}
+		if i > 0 && files[i-1].distance(f) > 1 {
+			r.note(Gap, Place{f.Path, 0}, "the files between %s and this one are missing", files[i-1].Name)
+		}
+		if err := r.readFile(ctx, f); err != nil {
+			return &r.summary, err
+		}
+		r.from, r.done = 0, r.done+f.Size
+	}
+	return &r.summary, nil
+}
+
+func (r *reader) readFile(ctx context.Context, f File) error {
+	c, err := openContent(f)
+	if err != nil {
+		return err
+	}
+	defer c.close()
+	r.events = events{content: c, path: f.Path, window: r.events.window}
+	if err := r.events.takeMagic(); err != nil {
+		return err
+	}
+	r.summary.Files = append(r.summary.Files, Extent{File: f, End: binlog.FirstOffset})
+	r.extent = &r.summary.Files[len(r.summary.Files)-1]
+	if r.extent.Format, err = r.events.format(); errors.Is(err, io.EOF) {
+		r.note(CutShort, r.events.place(), "it ends before its first event does")
+		r.leaveRelayLogs()
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if r.extent.Relay = r.events.isRelayLog(r.extent.Format.Event); r.extent.Relay {
+		err = r.readRelayLog(ctx)
+	} else {
+		err = r.readBinlog(ctx)
+	}
+	if _, corrupt := errors.AsType[*Error](err); corrupt {
+		// A stop before the damage is the first thing that went wrong.
+		if earlier := r.flush(ctx); earlier != nil {
+			err = earlier
+		}
+	}
+	r.summary.Next = r.whole
+	r.progress()
+	return err
+}
+
+// passedOver reports whether the next event lies before Options.From.
+func (r *reader) passedOver(e binlog.Event) (bool, error) {
+	if at := r.events.offset; at < r.from && at+uint64(len(e)) > r.from {
+		return true, &Error{Place{r.events.path, r.from}, fmt.Sprintf("no event starts here: the one before starts at %d", at)}
+	}
+	return r.events.offset < r.from, nil
+}
+
+// checkEnd turns the error that ended a file's events into nil if it is the file's end.
+func (r *reader) checkEnd(ctx context.Context, err error) error {
+	switch {
+	case !errors.Is(err, io.EOF):
+		return err
+	case r.events.offset < r.from:
+		return &Error{Place{r.events.path, r.from}, fmt.Sprintf("no event starts here: the last one ends at %d", r.events.offset)}
+	}
+	r.extent.End = r.events.offset
+	return r.flush(ctx)
+}
+
+// dropUnfinished leaves out what follows the last whole transaction, and says how far the file counts.
+func (r *reader) dropUnfinished(kind NoteKind, why string) {
+	at, lost := r.events.place(), len(r.events.rest) > 0
+	if start, open := r.open(); open {
+		at, lost = start, true
+		if r.extent.End = start.Offset; start.Path != r.events.path {
+			r.endEarlierFile(start)
+		}
+	}
+	if r.close(); lost {
+		r.note(kind, at, "%s; read up to here, its last whole transaction, and left out the unfinished one", why)
+	} else {
+		r.note(kind, at, "%s; read up to here, its last whole transaction", why)
+	}
+}
+
+// endEarlierFile takes back what was counted from a place in an earlier relay log on.
+func (r *reader) endEarlierFile(at Place) {
+	for i := len(r.summary.Files) - 1; i >= 0; i-- {
+		extent := &r.summary.Files[i]
+		if extent.End = binlog.FirstOffset; extent.Path == at.Path {
+			extent.End = at.Offset
+			return
+		}
+	}
+}
+
+func (r *reader) note(kind NoteKind, at Place, format string, args ...any) {
+	r.summary.Notes = append(r.summary.Notes, Note{kind, at, fmt.Sprintf(format, args...)})
+}

@@ -1,0 +1,129 @@
+package logfile
+
+import (
+	"context"
+
+	"binlogmend/internal/binlog"
+	"binlogmend/internal/source"
+	"binlogmend/rewrite"
+)
+
+// stream feeds the primary's events to an Assembler, and remembers where they lay.
+type stream struct {
+	options   Options
+	progress  func()
+	assembler *source.Assembler // nil after a break in the primary's log
+	batch     Batch
+	offset    uint64          // of the next event, by the assembler's count
+	whole     binlog.Position // the end of the last whole transaction
+	repaired  bool            // the events came through a detour, where the rules have done their work
+}
+
+// begin says where the next event stands. No unit may be open.
+func (s *stream) begin(ctx context.Context, at binlog.Position, format *binlog.Format, place Place) error {
+	if err := s.flush(ctx); err != nil {
+		return err
+	}
+	if s.assembler == nil {
+		s.assembler = source.NewAssembler(s.judge(at.File), binlog.Position{})
+	}
+	s.assembler.BeginFile(at, format)
+	s.offset, s.batch.anchors = at.Offset, append(s.batch.anchors[:0], anchor{at.Offset, place})
+	return nil
+}
+
+func (s *stream) judge(file string) source.Judge {
+	judge, given := s.options.Judge, s.options.Judge
+	if file == UnknownFile {
+		judge.Witness = nil // nothing can say which schema was in force
+	}
+	judge.Rules = func() *rewrite.Rules {
+		if s.repaired || given.Rules == nil {
+			return nil
+		}
+		return given.Rules()
+	}
+	judge.Observe = func(f *rewrite.Finding) {
+		if given.Observe != nil {
+			given.Observe(f)
+		}
+		if s.options.Finding != nil {
+			s.options.Finding(f, s.batch.Locate(f.At.Offset))
+		}
+	}
+	return judge
+}
+
+// anchor notes the place of the next event, where it does not follow the last.
+func (s *stream) anchor(place Place) {
+	s.batch.anchors = append(s.batch.anchors, anchor{s.offset, place})
+}
+
+func (s *stream) add(ctx context.Context, e binlog.Event) error {
+	for {
+		taken, err := s.assembler.Add(ctx, e)
+		if err == nil && s.assembler.Full() {
+			err = s.flush(ctx)
+		}
+		if taken || err != nil {
+			s.offset += uint64(len(e))
+			return err
+		}
+	}
+}
+
+// open gives the place of the unit that is being read, if there is one.
+func (s *stream) open() (Place, bool) {
+	if s.assembler != nil {
+		if start, open := s.assembler.Open(); open {
+			return s.batch.Locate(start.Offset), true
+		}
+	}
+	return Place{}, false
+}
+
+func (s *stream) inUnit() bool {
+	if s.assembler == nil {
+		return false
+	}
+	_, open := s.assembler.Open()
+	return open
+}
+
+// flush hands out the whole units.
+func (s *stream) flush(ctx context.Context) error {
+	if s.assembler == nil || !s.assembler.Ready() {
+		return ctx.Err()
+	}
+	defer s.assembler.Clear()
+	if s.batch.Batch = s.assembler.Batch(); !s.batch.Relay {
+		s.whole = s.batch.Next
+	}
+	s.progress()
+	if s.options.Batch != nil {
+		if err := s.options.Batch(&s.batch); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// endFile judges the open unit as one that a crash cut short.
+func (s *stream) endFile(ctx context.Context) error {
+	if s.assembler == nil {
+		return nil
+	}
+	if err := s.assembler.EndFile(ctx); err != nil {
+		return err
+	}
+	return s.flush(ctx)
+}
+
+// close drops the open unit. What comes next gets a new assembler, since the
+// old one's witness must not believe that it saw all that lay between.
+func (s *stream) close() {
+	if s.assembler != nil {
+		s.assembler.Close()
+		s.assembler = nil
+	}
+}
