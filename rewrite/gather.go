@@ -2,7 +2,6 @@ package rewrite
 
 import (
 	"bytes"
-	"errors"
 	"slices"
 	"unsafe"
 
@@ -83,25 +82,21 @@ func (r *Rewriter) gather() (*reading.Statement, error) {
 		unmapped := role == binlog.RoleRows && l.group(last.TableID()) == nil && !last.IsDummy(r.tx.Checksum)
 		r.stmt.partial = r.stmt.partial || role == binlog.RoleTableMap || unmapped
 	}
-	s.Thread, err = r.thread()
-	return s, err
+	return s, r.readBegin(s)
 }
 
-// thread is the connection that ran the transaction, as its BEGIN says.
-func (r *Rewriter) thread() (uint32, error) {
+// readBegin notes what the transaction's BEGIN says of the connection that ran it.
+func (r *Rewriter) readBegin(s *reading.Statement) error {
 	for offset := r.in.start; offset < r.in.end; {
 		e, role, err := r.event(offset)
 		if err != nil || role != binlog.RoleBegin && role != binlog.RolePrefix {
-			return 0, err
+			return err
 		}
-		if e.Type() == binlog.QueryEvent {
-			begin, err := binlog.ParseQuery(e, r.tx.Checksum)
-			if errors.Is(err, binlog.ErrMalformed) {
-				break
-			}
-			return begin.Thread, nil
+		if begin, err := binlog.ParseQuery(e, r.tx.Checksum); err == nil && e.Type() == binlog.QueryEvent {
+			s.Thread, s.BeginStatus = begin.Thread, bytes.Clone(begin.Status)
+			break
 		}
 		offset += uint64(len(e))
 	}
-	return 0, nil
+	return nil
 }

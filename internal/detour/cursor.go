@@ -91,10 +91,12 @@ func (c *Cursor) Read() binlog.Position {
 
 // Open sends what a dump that starts in the middle of a file opens with, unless the dump is open.
 func (c *Cursor) Open(file string, format *binlog.Format) {
-	if c.format != nil || c.at.Offset <= binlog.FirstOffset {
+	if c.format != nil {
 		return
 	}
-	c.at.File = file
+	if c.at.File = file; c.at.Offset <= binlog.FirstOffset {
+		return // StartFile comes next
+	}
 	timestamp := format.Event.Timestamp()
 	if c.file != "" {
 		timestamp = 0
@@ -109,7 +111,7 @@ func (c *Cursor) StartFile(file string, format *binlog.Format) error {
 	if err := c.CheckResumed(); err != nil {
 		return err
 	}
-	if c.format == nil && c.at.Offset > binlog.FirstOffset {
+	if file == c.at.File && c.at.Offset > binlog.FirstOffset {
 		return &Lost{c.at, "no event starts there"}
 	}
 	c.Leave()

@@ -35,11 +35,17 @@ func (c *Cursor) CheckResumed() error {
 	return nil
 }
 
-// Resume gives how many bytes of the step's events the replica has. The rest must be sent next.
-func (c *Cursor) Resume(s *Step, events io.Reader) (has uint64, err error) {
-	if c.file != "" {
+// Resume gives how many bytes of the step's events the replica has. The rest
+// must be sent next. If the step is refused for this replica, refusal says why.
+func (c *Cursor) Resume(s *Step, events io.Reader, refusal error) (has uint64, err error) {
+	switch {
+	case refusal != nil && c.file != "":
+		err = &Lost{c.Read(), "what made this detour no longer settles it (" + refusal.Error() + ")"}
+	case refusal != nil:
+		err = refusal
+	case c.file != "":
 		has, err = c.resumeDetour(s, events)
-	} else {
+	default:
 		has, err = c.resumeTrue(s, events)
 	}
 	if err == nil {

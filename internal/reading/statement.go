@@ -9,6 +9,7 @@ type Statement struct {
 	Start       uint64          // the offset of its first Table_map in that file
 	ServerID    uint32          // of the server that first logged it
 	Thread      uint32          // the connection that ran it; 0 if the log does not say
+	BeginStatus []byte          // the status variables of its BEGIN; nil if the log has none
 	Timestamp   uint32          // when it began
 	Ended       bool            // its last event has the end-of-statement flag
 	Tables      []Table         // every mapped table, with a bad id or not, in the order of the maps

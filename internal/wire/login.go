@@ -42,6 +42,9 @@ func (l *Login) Accept(socket net.Conn) (peer *Peer, err error) {
 	if g.refused {
 		return nil, fmt.Errorf("more than %d bytes before login", l.MaxBytes)
 	}
+	if err != nil && g.allowance == l.MaxBytes {
+		return nil, errSilent
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -49,6 +52,11 @@ func (l *Login) Accept(socket net.Conn) (peer *Peer, err error) {
 	_ = socket.SetDeadline(time.Time{})
 	return &Peer{conn: conn, Conn: conn.Conn.Conn}, nil
 }
+
+var errSilent = errors.New("the client sent nothing")
+
+// Silent reports whether a login failed because the client never spoke.
+func Silent(err error) bool { return errors.Is(err, errSilent) }
 
 // Refuse answers a new connection with an error in place of the greeting, which a replica retries.
 func Refuse(socket net.Conn, code uint16, message string) {

@@ -1,0 +1,171 @@
+package proxy
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"binlogmend/internal/binlog"
+	"binlogmend/internal/detour"
+	"binlogmend/internal/source"
+	"binlogmend/internal/wire"
+)
+
+// sender puts batches on one replica's socket, with its positions kept true.
+type sender struct {
+	session *session
+	ownID   uint32 // the replica discards events with this server id; 0 if none
+	link    *link
+
+	mu       sync.Mutex // the clock's turn comes between batches, and so between transactions
+	writer   *wire.EventWriter
+	cursor   *detour.Cursor
+	finished bool
+}
+
+// newSender gives a sender that can be finished even after an error.
+func newSender(s *session, request wire.DumpRequest) (out *sender, err error) {
+	out = &sender{session: s, link: &link{session: s, stallTime: s.proxy.config.Load().Limits.StallTime}}
+	out.writer = wire.NewEventWriter(out.link)
+	if s.server {
+		out.ownID = request.ServerID
+	}
+	out.cursor, err = detour.New(request.From, detour.Replica{
+		Server: s.server, PrimaryID: s.facts.ServerID, Checksum: s.checksum == "CRC32", Send: out.writer.Events,
+	})
+	if err == nil {
+		out.publish()
+	}
+	return out, err
+}
+
+// position is for the session's own goroutine, which alone changes it.
+func (o *sender) position() binlog.Position { return o.cursor.True() }
+
+func (o *sender) send(b *source.Batch) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	defer o.publish()
+	if b.Format.Checksum && o.session.checksum == "" {
+		return &source.Stop{At: o.position(), Label: "checksum",
+			Cause: "this replica cannot read checksums: set binlog_checksum=NONE on the primary"}
+	}
+	o.cursor.Open(b.File, b.Format)
+	units := b.Units
+	for len(units) > 0 && (binlog.Position{File: b.File, Offset: units[0].End}).Compare(o.position()) <= 0 {
+		units = units[1:] // the feed holds them for others
+	}
+	if len(units) == 0 {
+		return o.writer.Err()
+	}
+	last := &units[len(units)-1]
+	o.session.entry.sending.Store(int64(last.Timestamp) - int64(o.session.facts.Skew/time.Second))
+	for i := range units {
+		if err := o.sendUnit(b, &units[i]); err != nil {
+			return err
+		}
+	}
+	if last.Kind == source.FileEnd {
+		o.cursor.Rotated(b.Next)
+	}
+	return o.writer.Err()
+}
+
+func (o *sender) sendUnit(b *source.Batch, u *source.Unit) error {
+	if u.Kind == source.FileStart {
+		return o.cursor.StartFile(b.File, b.Format)
+	}
+	if at := o.position(); u.Start > at.Offset || b.File != at.File {
+		return fmt.Errorf("the stream jumps from %s to %s:%d", at, b.File, u.Start)
+	}
+	events, step := b.Repaired(u), detour.Step{Start: u.Start, End: u.End, Outside: u.Kind == source.FileEnd}
+	var refusal error
+	if u.ServerID == o.ownID && o.ownID != 0 {
+		// It only counts the bytes of its own events, and takes the count for its executed position.
+		events, step.Outside = b.Original(u), true
+	} else if verdict := u.Verdict(); verdict.Settled || verdict.Skip || len(verdict.Stray) > 0 {
+		step.Skip, step.Settled, step.Digest = verdict.Skip, verdict.Settled, verdict.Digest
+		refusal = o.session.review(verdict)
+	}
+	step.Size = events.Size()
+	if o.cursor.Has(u.Start) {
+		has, err := o.cursor.Resume(&step, events.Reader(), refusal)
+		if err != nil {
+			return err
+		}
+		events = events.After(has)
+	} else if refusal != nil {
+		return refusal
+	} else {
+		o.cursor.Pass(&step)
+	}
+	switch {
+	case step.Skip:
+	case events.Spilled != nil:
+		o.writer.Copy(events.Reader())
+	default:
+		o.writer.Events(events.Bytes)
+	}
+	return nil
+}
+
+func (o *sender) publish() { o.session.entry.setPosition(o.cursor.True(), o.cursor.Read().File) }
+
+func (o *sender) reachedEnd() error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.cursor.CheckResumed()
+}
+
+func (o *sender) flush() error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.writer.Flush()
+}
+
+// keepTime sends heartbeats, ends quiet detours, and flushes for a stream that pauses.
+func (o *sender) keepTime(ctx context.Context) {
+	period, every := o.session.heartbeat, 200*time.Millisecond
+	if period > 0 {
+		every = min(max(period/4, time.Millisecond), every)
+	}
+	ticker := time.NewTicker(every)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			o.tick(period, every)
+		}
+	}
+}
+
+func (o *sender) tick(period, every time.Duration) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.finished {
+		return
+	}
+	now := time.Now()
+	o.cursor.Tick(now)
+	if period > 0 && now.Sub(o.link.lastWrite) > period-every {
+		o.cursor.Heartbeat()
+	}
+	_ = o.writer.Flush() // the session meets the same error, or the hang-up behind it
+	o.publish()
+}
+
+// finish leaves the replica at a true position, and lets last write the final packet.
+func (o *sender) finish(last func(*wire.EventWriter)) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.finished = true
+	if o.cursor != nil {
+		o.cursor.Leave()
+		o.publish()
+	}
+	last(o.writer)
+	_ = o.writer.Flush() // the socket is closed next either way
+}

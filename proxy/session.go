@@ -1,0 +1,132 @@
+package proxy
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"runtime/debug"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"binlogmend/config"
+	"binlogmend/internal/source"
+	"binlogmend/internal/wire"
+)
+
+// commandTime is how long a client may be silent between its login and its dump.
+const commandTime = time.Minute
+
+// session is one client's connection, from its login to its dump.
+type session struct {
+	proxy   *Proxy
+	socket  net.Conn // under TLS, if any
+	peer    *wire.Peer
+	account config.Account
+	log     *slog.Logger
+	entry   *rosterEntry
+	handshake
+}
+
+func (p *Proxy) serve(ctx context.Context, socket net.Conn) {
+	s := &session{proxy: p, socket: socket, log: p.log.With("replica", socket.RemoteAddr().String())}
+	defer func() {
+		_ = socket.Close()
+		if cause := recover(); cause != nil { // one replica's trouble must not be every replica's
+			s.log.Error("dropped a replica after an internal error; please report it", "cause", fmt.Sprint(cause), "stack", string(debug.Stack()))
+		}
+	}()
+	unwatch := context.AfterFunc(ctx, func() { _ = socket.Close() })
+	defer unwatch()
+
+	// A replica retries a failed login, but gives up after a failed query. So it is turned away here.
+	facts, err := p.facts(ctx)
+	if err != nil {
+		wire.Refuse(socket, mysql.ER_UNKNOWN_ERROR, "binlogmend cannot reach its primary; its log says why")
+		return
+	}
+	if !s.logIn(facts) {
+		return
+	}
+	s.entry = p.roster.add(s.peer.User(), socket.RemoteAddr().String())
+	defer p.roster.remove(s.entry)
+	s.handshake = handshake{facts: facts}
+	if request, ok := s.awaitDump(); ok && unwatch() {
+		s.dump(ctx, request)
+	}
+}
+
+func (s *session) logIn(facts *source.Facts) bool {
+	cfg := s.proxy.config.Load()
+	from, _ := netip.ParseAddrPort(s.socket.RemoteAddr().String()) // what is no IP address lies in no range
+	user := ""
+	login := wire.Login{
+		Version: facts.Greeting, TLS: cfg.TLS, RequireTLS: cfg.RequireTLS,
+		Time: cfg.Limits.LoginTime, MaxBytes: cfg.Limits.LoginPacket,
+		Hash: func(name string) ([]byte, bool) {
+			user = name
+			for _, account := range cfg.Accounts {
+				if account.User == name && account.Allows(from.Addr().Unmap()) {
+					s.account = account
+					return account.Hash, true
+				}
+			}
+			return nil, false
+		},
+	}
+	var err error
+	if s.peer, err = login.Accept(s.socket); err == nil {
+		return true
+	}
+	if wire.Silent(err) { // a load balancer's probe
+		s.log.Debug("a connection ended before its login")
+		return false
+	}
+	s.proxy.refusedLogins.Add(1)
+	s.log.Warn("refused a login", "user", fmt.Sprintf("%.80s", user), "cause", fmt.Sprintf("%.300s", err))
+	return false
+}
+
+// awaitDump answers commands until the one that asks for the binlog.
+func (s *session) awaitDump() (wire.DumpRequest, bool) {
+	for {
+		_ = s.socket.SetDeadline(time.Now().Add(commandTime))
+		code, payload, err := s.peer.Command()
+		if err != nil || code == mysql.COM_QUIT {
+			return wire.DumpRequest{}, false
+		}
+		switch code {
+		case mysql.COM_QUERY:
+			err = s.query(string(payload))
+		case mysql.COM_PING, mysql.COM_INIT_DB, mysql.COM_REGISTER_SLAVE:
+			err = s.peer.OK()
+		case mysql.COM_BINLOG_DUMP, mysql.COM_BINLOG_DUMP_GTID:
+			if code == mysql.COM_BINLOG_DUMP_GTID || s.wantsGTID {
+				_ = s.peer.Fail(mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG, s.stopped(errGTID))
+				return wire.DumpRequest{}, false
+			}
+			request, malformed := wire.ParseDumpRequest(payload)
+			if malformed == nil {
+				_ = s.socket.SetDeadline(time.Time{})
+				return request, true
+			}
+			err = s.peer.Fail(mysql.ER_MALFORMED_PACKET, malformed.Error())
+		default:
+			err = s.peer.Fail(mysql.ER_UNKNOWN_COM_ERROR, "binlogmend serves only replication")
+		}
+		if err != nil {
+			return wire.DumpRequest{}, false
+		}
+	}
+}
+
+func (s *session) query(text string) error {
+	result, refusal := s.answer(text)
+	if refusal != nil {
+		s.log.Debug("did not answer a query", "error", refusal.Code) // its text could hold a password
+		return s.peer.Fail(refusal.Code, refusal.Message)
+	}
+	return s.peer.Send(result)
+}
