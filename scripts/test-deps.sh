@@ -7,7 +7,10 @@ set -eu
 # program:Debian package
 tools="haproxy:haproxy socat:socat podman:podman runc:runc promtool:prometheus"
 
-have_mariadb() { [ -x "${BINLOGMEND_MARIADB:-/usr}/bin/mariadb-binlog" ]; }
+have_mariadb() (
+	cd "${BINLOGMEND_MARIADB:-/usr}" || exit 1
+	[ -x bin/mariadb-binlog ] && { [ -x sbin/mariadbd ] || [ -x bin/mariadbd ]; }
+)
 have_mysql57() { [ -x "${BINLOGMEND_MYSQL57:-$cache/mysql57}/bin/mysqld" ]; }
 
 install_missing() {
