@@ -1,7 +1,7 @@
 package config
 
 import (
-	"crypto/sha1" //nolint:gosec // The protocol's choice.
+	"crypto/sha1"
 	"encoding/hex"
 	"fmt"
 	"net/netip"
@@ -66,7 +66,7 @@ func (s section) passwordHash() []byte {
 	if password == "" {
 		return nil
 	}
-	once := sha1.Sum([]byte(password)) //nolint:gosec // The protocol's choice.
-	twice := sha1.Sum(once[:])         //nolint:gosec // The protocol's choice.
+	once := sha1.Sum([]byte(password))
+	twice := sha1.Sum(once[:])
 	return twice[:]
 }

@@ -66,7 +66,7 @@ func Default() *Config {
 	return &Config{
 		Listen: defaultListen,
 		// Far above the ids that people choose, and still positive in a signed column.
-		ServerID:       1<<30 + rand.Uint32N(1<<30), //nolint:gosec // An id is no secret.
+		ServerID:       1<<30 + rand.Uint32N(1<<30),
 		SchemaEvidence: true,
 		SpillDir:       os.TempDir(),
 		Limits: Limits{
@@ -99,7 +99,7 @@ func Parse(name string, text []byte) (*Config, error) {
 	}
 	c := Default()
 	c.Listen, c.HTTPListen = listeners(top)
-	c.ServerID = uint32(top.get("server_id").integer(int64(c.ServerID), 1, math.MaxUint32)) //nolint:gosec // In range.
+	c.ServerID = uint32(top.get("server_id").integer(int64(c.ServerID), 1, math.MaxUint32))
 	c.Primary = parsePrimary(top.need("primary", "add it, with address, user and password"))
 	c.Accounts = parseAccounts(top.get("accounts"))
 	c.TLS, c.RequireTLS = parseReplicaTLS(top.get("tls"))
@@ -179,7 +179,7 @@ func parseLog(v value) Log {
 
 // readFile is bounded, so that a binlog or a device given by mistake is refused at once.
 func readFile(path string) ([]byte, error) {
-	f, err := os.Open(path) //nolint:gosec // The operator names the file.
+	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
