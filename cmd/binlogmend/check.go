@@ -1,0 +1,36 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"binlogmend/internal/check"
+)
+
+func init() { register(newCheckCommand) }
+
+func newCheckCommand() *cobra.Command {
+	var path string
+	cmd := &cobra.Command{
+		Use:   "check --config FILE",
+		Short: "Test a config against this machine and the primary",
+		Long: `Test the config, the ports, the spill folder and the certificates; then the login
+to the primary, its version, its binlog, the server ids and the grants.
+
+Each failure names its fix. Nothing is changed on the primary. Run it as the user
+that will run "serve". The exit code is 1 if a test failed; warnings and notes leave it 0.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			out := cmd.OutOrStdout()
+			if failures := check.Run(cmd.Context(), path, func(r check.Result) { fmt.Fprintln(out, r) }); failures > 0 {
+				fmt.Fprintf(out, "\nNot ready to serve: %d failed.\n", failures)
+				return exitError{1, nil}
+			}
+			fmt.Fprintln(out, "\nReady to serve.")
+			return nil
+		},
+	}
+	addConfigFlag(cmd, &path, true)
+	return cmd
+}
