@@ -1,0 +1,49 @@
+package demo
+
+import (
+	"bytes"
+	"log/slog"
+	"strings"
+	"testing"
+
+	"binlogmend/internal/corpus"
+)
+
+func TestTheCaptureIsTheCorpusCase(t *testing.T) {
+	if !bytes.Equal(capture, corpus.Get(t, "merged-event").Files(t)[0].Data) {
+		t.Error("the embedded capture differs from merged-event")
+	}
+}
+
+func TestRunShowsEachStatementBeforeAndAfter(t *testing.T) {
+	var out strings.Builder
+	if err := Run(t.Context(), &out, "", slog.New(slog.DiscardHandler)); err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []string{
+		"mysql-bin.000001:589   unchanged  ALTER TABLE notes ADD INDEX (body)\n",
+		"mysql-bin.000001:1922  unchanged\n", `
+mysql-bin.000001:1069  renumbered and split
+  from the primary                           | from the proxy
+  BEGIN                                      | BEGIN
+  map   id 20 is orders                      | map   id 20 is orders
+  map   id 0 is sums                         | map   id 1491361143 is sums
+  map   id 0 is notes                        | map   id 1968558504 is notes
+  rows  id 20: 13 bytes for orders           | rows  id 20: 13 bytes for orders
+  rows  id 0: 33 bytes for sums or notes?    | rows  id 1968558504: 20 bytes for notes
+                                             | rows  id 1491361143: 13 bytes for sums
+  COMMIT                                     | COMMIT
+`,
+	} {
+		if !strings.Contains(out.String(), want) {
+			t.Errorf("the demo lacks\n%s\nin\n%s", want, &out)
+		}
+	}
+}
+
+func TestRunNamesTheFixForABadAddress(t *testing.T) {
+	err := Run(t.Context(), new(strings.Builder), "3307", slog.New(slog.DiscardHandler))
+	if err == nil || !strings.Contains(err.Error(), "HOST:PORT") {
+		t.Errorf("got %v", err)
+	}
+}
