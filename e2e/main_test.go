@@ -2,6 +2,9 @@
 package e2e
 
 import (
+	"flag"
+	"runtime"
+	"strconv"
 	"testing"
 
 	"binlogmend/internal/testbed"
@@ -9,5 +12,9 @@ import (
 
 func TestMain(m *testing.M) {
 	defer testbed.Cleanup()
+	// These tests mostly wait for servers, so more of them than cores run at once. -parallel overrides this.
+	if err := flag.Set("test.parallel", strconv.Itoa(min(3*runtime.GOMAXPROCS(0), 12))); err != nil {
+		panic(err)
+	}
 	m.Run()
 }

@@ -66,11 +66,15 @@ func StartCapture(t testing.TB, f Flavor, c corpus.Case, schema bool) *Server {
 
 func (s *Server) closeAfter(t testing.TB) {
 	t.Cleanup(func() {
-		if t.Failed() {
-			t.Logf("end of the log of %s at %s:\n%s", s.Flavor, s.Addr, tail(s.Log()))
-		}
+		s.logFailure(t)
 		s.Close()
 	})
+}
+
+func (s *Server) logFailure(t testing.TB) {
+	if t.Failed() {
+		t.Logf("end of the log of %s at %s:\n%s", s.Flavor, s.Addr, tail(s.Log()))
+	}
 }
 
 // StartProxy is LaunchProxy for a test, which fails if the proxy panics or has a data race.

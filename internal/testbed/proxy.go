@@ -40,8 +40,9 @@ var Binary = sync.OnceValues(func() (string, error) {
 	return path, nil
 })
 
-// Cleanup removes what Binary built. Call it as the process ends.
+// Cleanup removes what Binary built and Borrow started. Call it as the process ends.
 func Cleanup() {
+	closeSpares()
 	if buildDir != "" {
 		_ = os.RemoveAll(buildDir)
 	}
