@@ -114,8 +114,8 @@ func (c *Cursor) StartFile(file string, format *binlog.Format) error {
 	if file == c.at.File && c.at.Offset > binlog.FirstOffset {
 		return &Lost{c.at, "no event starts there"}
 	}
-	c.Leave()
-	c.at = binlog.Position{File: file, Offset: binlog.FirstOffset}
+	// Only after a crash is a detour still open here, and then perhaps inside a transaction: this one Rotate ends it.
+	c.at, c.file = binlog.Position{File: file, Offset: binlog.FirstOffset}, ""
 	c.rotate()
 	c.format = format
 	c.replica.Send(format.Event)
