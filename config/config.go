@@ -84,11 +84,20 @@ func Default() *Config {
 
 // Load reads and checks a file.
 func Load(path string) (*Config, error) {
-	text, err := readFile(path)
+	top, err := loadTop(path)
 	if err != nil {
-		return nil, fmt.Errorf("read the config: %w", err)
+		return nil, err
 	}
-	return Parse(path, text)
+	return parse(top, true)
+}
+
+// LoadOffline is Load for work on files, where there may be no primary. Without one, SchemaEvidence is false.
+func LoadOffline(path string) (*Config, error) {
+	top, err := loadTop(path)
+	if err != nil {
+		return nil, err
+	}
+	return parse(top, top.get("primary").present())
 }
 
 // Parse checks the text of the file called name. Relative paths in it start at that file's folder.
@@ -97,13 +106,27 @@ func Parse(name string, text []byte) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
+	return parse(top, true)
+}
+
+func loadTop(path string) (section, error) {
+	text, err := readFile(path)
+	if err != nil {
+		return section{}, fmt.Errorf("read the config: %w", err)
+	}
+	return parseTop(path, text)
+}
+
+func parse(top section, hasPrimary bool) (*Config, error) {
 	c := Default()
 	c.Listen, c.HTTPListen = listeners(top)
 	c.ServerID = uint32(top.get("server_id").integer(int64(c.ServerID), 1, math.MaxUint32))
-	c.Primary = parsePrimary(top.need("primary", "add it, with address, user and password"))
+	if hasPrimary {
+		c.Primary = parsePrimary(top.need("primary", "add it, with address, user and password"))
+	}
 	c.Accounts = parseAccounts(top.get("accounts"))
 	c.TLS, c.RequireTLS = parseReplicaTLS(top.get("tls"))
-	c.SchemaEvidence = top.get("schema_evidence").boolean(c.SchemaEvidence)
+	c.SchemaEvidence = top.get("schema_evidence").boolean(c.SchemaEvidence) && hasPrimary
 	c.Rules = parseRules(top.get("rules"))
 	c.Heal = top.get("heal").boolean(c.Heal)
 	if dir := top.get("spill_dir"); dir.present() {
@@ -120,11 +143,7 @@ func Parse(name string, text []byte) (*Config, error) {
 // Listeners reads only listen and http.listen, so that whoever asks a running
 // proxy for its status needs no access to its secrets.
 func Listeners(path string) (listen, http string, err error) {
-	text, err := readFile(path)
-	if err != nil {
-		return "", "", fmt.Errorf("read the config: %w", err)
-	}
-	top, err := parseTop(path, text)
+	top, err := loadTop(path)
 	if err != nil {
 		return "", "", err
 	}

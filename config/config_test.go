@@ -153,7 +153,7 @@ func TestPasswordsStayAsWritten(t *testing.T) {
 			t.Errorf("%s was read as %q", password, got)
 		}
 	}
-	for written, want := range map[string]string{`""`: "", "'#a #b'": "#a #b", "'null'": "null", "'${A}'": "${A}", "' a '": " a "} {
+	for written, want := range map[string]string{`""`: "", "'#a #b'": "#a #b", "'null'": "null", "'${A}'": "${A}", "' a '": " a ", `"a\u00a0b"`: "a\u00a0b", "a\u200db": "a\u200db"} {
 		if got := mustParse(t, head+"  password: "+written).Primary.Password; got != want {
 			t.Errorf("%s was read as %q", written, got)
 		}
@@ -225,5 +225,15 @@ func TestListenersNeedNoSecrets(t *testing.T) {
 	listen, http, err := Listeners(write(t, t.TempDir(), "my.yaml", head+"  password_file: absent\nhttp: {listen: localhost}"))
 	if listen != "0.0.0.0:3307" || http != "localhost:9307" || err != nil {
 		t.Errorf("got %q, %q, %v", listen, http, err)
+	}
+}
+
+func TestWorkOnFilesNeedsNoPrimary(t *testing.T) {
+	const rules = "rules: [{at: 'mysql-bin.000001:1086', skip: true}]\n"
+	for text, online := range map[string]bool{rules: false, minimal + rules: true} {
+		c, err := LoadOffline(write(t, t.TempDir(), "my.yaml", text))
+		if err != nil || len(c.Rules) != 1 || c.SchemaEvidence != online || (c.Primary.Address != "") != online {
+			t.Errorf("%s gave %+v, %v", text, c, err)
+		}
 	}
 }

@@ -42,8 +42,8 @@ func (v value) literal() string {
 		v.fail("holds a line break or a control character: write it on one line in 'single quotes', where a backslash is plain text")
 	case plain && strings.IndexAny(s, "“”„‘’«") == 0:
 		v.fail("starts with a typographic quote: use 'straight quotes'")
-	case plain && s != strings.TrimFunc(s, invisible):
-		v.fail("starts or ends with a no-break space or another invisible character: remove it")
+	case strings.ContainsFunc(s, func(r rune) bool { return hidden(r) && strings.ContainsRune(v.file.line(v.node.Line), r) }):
+		v.fail(`holds a no-break space or another invisible character: remove it or, if it is meant, write it as \u00a0 in "double quotes"`)
 	case plain && s != "" && !strings.Contains(v.file.line(v.node.Line), s):
 		v.fail("runs on into the next line: check that line's indentation, and the space after its colon")
 	}

@@ -24,6 +24,7 @@ var (
 	yamlLine     = regexp.MustCompile(`^yaml: (line \d+: )?`)
 	lineKey      = regexp.MustCompile(`^[\s-]*([a-z_]+)\s*[:=]`)
 	unspacedKey  = regexp.MustCompile(`^[\s-]*[a-z_]+(:\S|\s*=)`)
+	oddSpace     = regexp.MustCompile(`^(- +)?([a-z_]+:|-) *[^\PZ ]`) // where YAML needs a plain one
 	specialValue = regexp.MustCompile("(:\\s+|- |[\\[,]\\s*)[*&!%@`|>]")
 )
 
@@ -76,11 +77,18 @@ func (f *file) checkCharacters() {
 			f.fail(i+1, "", "the line is indented with a tab: YAML needs spaces")
 		case strings.Trim(indent, " ") != "":
 			f.fail(i+1, "", "the line starts with a no-break space or another invisible character: indent it with plain spaces")
+		case oddSpace.MatchString(content):
+			f.fail(i+1, "", "a no-break space follows the colon or dash, as in text copied from a web page: type a plain space")
+		case strings.HasPrefix(content, "```"):
+			f.fail(i+1, "", "the line is a Markdown fence, copied with the text: remove each line that starts with ```")
 		}
 	}
 }
 
 func invisible(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) }
+
+// hidden is a character that looks like a plain space, or like nothing. The joiners are part of some scripts.
+func hidden(r rune) bool { return invisible(r) && r != ' ' && !unicode.Is(unicode.Join_Control, r) }
 
 // parseYAML gives the documents that are not empty.
 func parseYAML(text string) (documents []*yaml.Node, err error) {
