@@ -65,3 +65,10 @@ func TestCheckReportsEveryLocalFailure(t *testing.T) {
 		`^FAIL +accounts`, `^FAIL +spill_dir .*no such file.*absent\n +Fix: `, `^FAIL +login .*refused\n +Fix: check primary.address`, `3 failed`)
 	runCheck(t, noAccounts+"heel: true\n", 1, `^FAIL +config .*line 6: heel: unknown key: did you mean heal\?`)
 }
+
+func TestCheckOfTheConfigAlone(t *testing.T) {
+	out := testbed.Run(t, "check", "--config-only", "--config", "../config.example.yaml")
+	if out.Code != 0 || !strings.Contains(out.Stdout, "has the example's password") || strings.Contains(out.Stdout, "login") {
+		t.Errorf("got %+v", out)
+	}
+}

@@ -42,7 +42,8 @@ func (r Result) String() string {
 func oneLine(s string) string { return strings.Join(strings.FieldsFunc(s, unicode.IsControl), " ") }
 
 // Run tests the config at path, reports each result as it comes, and gives the number that failed.
-func Run(ctx context.Context, path string, report func(Result)) (failures int) {
+// With configOnly, it tests only the file and the secrets and certificates that it names.
+func Run(ctx context.Context, path string, configOnly bool, report func(Result)) (failures int) {
 	c := checker{report: func(r Result) {
 		if r.Verdict == Failed {
 			failures++
@@ -56,12 +57,14 @@ func Run(ctx context.Context, path string, report func(Result)) (failures int) {
 	}
 	c.say(Passed, "config", path+" is valid", "")
 	c.accounts()
-	c.listener(ctx, "listen", c.config.Listen)
-	c.listener(ctx, "http.listen", c.config.HTTPListen)
-	c.spill()
 	c.certificates("tls.cert", c.config.TLS)
 	c.certificates("primary.tls.cert", c.config.Primary.TLS)
-	c.primary(ctx)
+	if !configOnly {
+		c.listener(ctx, "listen", c.config.Listen)
+		c.listener(ctx, "http.listen", c.config.HTTPListen)
+		c.spill()
+		c.primary(ctx)
+	}
 	return failures
 }
 

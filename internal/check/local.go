@@ -1,6 +1,7 @@
 package check
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -11,10 +12,15 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/go-mysql-org/go-mysql/mysql"
+
 	"binlogmend/internal/source"
 )
 
-const renewalTime = 30 * 24 * time.Hour
+const (
+	renewalTime     = 30 * 24 * time.Hour
+	examplePassword = "change me too"
+)
 
 func (c checker) accounts() {
 	var users []string
@@ -22,6 +28,8 @@ func (c checker) accounts() {
 		users = append(users, account.User)
 		if len(account.Hash) == 0 {
 			c.say(Warning, "accounts", account.User+" can read the whole binlog with no password", "give it one")
+		} else if bytes.Equal(account.Hash, mysql.NativePasswordHash([]byte(examplePassword))) {
+			c.say(Warning, "accounts", account.User+" has the example's password, which anyone can look up", "give it one of its own")
 		}
 	}
 	if len(users) == 0 {
