@@ -3,6 +3,7 @@ package testbed
 import (
 	"fmt"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -72,6 +73,10 @@ func (s *Server) ChangeMaster(address string, from binlog.Position, options ...s
 	}
 	if s.Flavor == MariaDB {
 		list = append(list, "MASTER_USE_GTID=no")
+	}
+	for _, option := range options {
+		name, _, _ := strings.Cut(option, "=")
+		list = slices.DeleteFunc(list, func(old string) bool { return strings.HasPrefix(old, strings.TrimSpace(name)+"=") })
 	}
 	return s.Exec(s.dialect("STOP SLAVE"), s.dialect("CHANGE MASTER TO "+strings.Join(append(list, options...), ", ")))
 }

@@ -1,0 +1,83 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"binlogmend/internal/forge"
+	"binlogmend/internal/testbed"
+)
+
+// The stages share one replica, which nobody ever restarts.
+func TestReplicaOutlivesItsPrimarysTroubles(t *testing.T) {
+	eachReplicaFlavor(t, func(t *testing.T, f testbed.Flavor) {
+		l := newLedger(false).splits(3)
+		primary := l.serve(t, historyHost(f))
+		live, replica := newLiveTable(t, primary), testbed.Borrow(t, f)
+		retrying := func(s testbed.Status) bool { return s.IORunning && !s.Connected && s.IOErrno != 0 }
+
+		t.Log("the primary is away when the proxy starts")
+		testbed.Must(t, primary.Stop())
+		proxy := bytesOnlyProxy(t, primary.Addr)
+		testbed.Must(t, replica.Follow(proxy.Addr, testbed.Origin))
+		awaitStatus(t, replica, "a failed attempt", retrying)
+		testbed.Must(t, primary.Start())
+		live.mustReach(t, l.all(), replica)
+
+		t.Log("it starts new files")
+		for range 3 {
+			primary.MustExec(t, "FLUSH LOGS", "FLUSH LOGS")
+			live.mustReach(t, l.all(), replica)
+		}
+
+		t.Log("it restarts")
+		testbed.Must(t, primary.Restart())
+		live.mustReach(t, l.all(), replica)
+
+		t.Log("it crashes, and stays away for a while")
+		primary.MustExec(t, "FLUSH LOCAL TABLES")
+		primary.Kill()
+		awaitStatus(t, replica, "a failed attempt", retrying)
+		testbed.Must(t, primary.Start())
+		live.mustReach(t, l.all(), replica)
+	})
+}
+
+func TestPurgedFileIsThePrimarysOwnError(t *testing.T) {
+	eachReplicaFlavor(t, func(t *testing.T, f testbed.Flavor) {
+		primary := newLedger(false).splits(1).serve(t, historyHost(f))
+		primary.MustExec(t, "PURGE BINARY LOGS TO '"+primary.MustPosition(t).File+"'")
+		replica := testbed.Borrow(t, f)
+		testbed.Must(t, replica.Follow(primary.Addr, testbed.Origin))
+		_, direct := await1236(t, replica)
+
+		testbed.Must(t, replica.Reset())
+		testbed.Must(t, replica.Follow(bytesOnlyProxy(t, primary.Addr).Addr, testbed.Origin))
+		if _, proxied := await1236(t, replica); proxied != direct || !strings.Contains(direct, "Could not find first log") {
+			t.Errorf("through the proxy: %q; directly: %q", proxied, direct)
+		}
+	})
+}
+
+// The replica verifies each event as it receives it, and again as it applies it.
+func TestChecksums(t *testing.T) {
+	eachNewerFlavor(t, func(t *testing.T, f testbed.Flavor) {
+		l := newLedger(true).whole(forge.Sound).whole(forge.Colliding).splits(3).longSplit(3).rotate().splits(2)
+		primary := l.serve(t, f)
+		proxy, live, replica := bytesOnlyProxy(t, primary.Addr), newLiveTable(t, primary), testbed.Borrow(t, f)
+		if on := replica.MustValue(t, "SELECT @@slave_sql_verify_checksum"); on != "1" {
+			t.Fatalf("slave_sql_verify_checksum is %s", on)
+		}
+		testbed.Must(t, replica.ChangeMaster(proxy.Addr, testbed.Origin))
+		mustRunUntil(t, replica, l.ends[4])
+		repoint(t, replica, proxy.Addr) // a dump from the middle of a file opens differently
+		live.mustReach(t, l.all(), replica)
+
+		for _, algorithm := range []string{"NONE", "CRC32"} {
+			primary.MustExec(t, "SET GLOBAL binlog_checksum = "+algorithm)
+			live.mustReach(t, l.all(), replica)
+			replica.MustExec(t, "STOP SLAVE", "START SLAVE")
+			live.mustReach(t, l.all(), replica)
+		}
+	})
+}
