@@ -1,0 +1,66 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+)
+
+// report is what a run did and saw.
+type report struct {
+	mu           sync.Mutex
+	faults       map[string]int // by kind
+	stops        map[string]int // by cause
+	detours      map[string]int // by name
+	audits, rows int
+
+	// These are filled in at the end.
+	took                                     time.Duration
+	transactions, splits, renumbers, resumes int
+	fullDisk                                 bool
+}
+
+func (r *report) count(counts *map[string]int, key string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if *counts == nil {
+		*counts = map[string]int{}
+	}
+	(*counts)[key]++
+}
+
+func (r *report) inflicted(kind string) { r.count(&r.faults, kind) }
+func (r *report) stopped(cause string)  { r.count(&r.stops, cause) }
+func (r *report) sawDetour(name string) { r.count(&r.detours, name) }
+
+func (r *report) audited(rows int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.audits, r.rows = r.audits+1, rows
+}
+
+func (r *report) print(w io.Writer) {
+	line := func(n int, what string) { fmt.Fprintf(w, "%9d  %s\n", n, what) }
+	fmt.Fprintf(w, "Faults, in %s\n", r.took.Round(time.Second))
+	for _, k := range kinds {
+		line(r.faults[k.name], k.name)
+	}
+	if !r.fullDisk {
+		fmt.Fprintln(w, "           (the spill folder was moved away, since only root can make a disk to fill)")
+	}
+	fmt.Fprintln(w, "Stops, each checked and cured")
+	for _, cause := range slices.Sorted(maps.Keys(r.stops)) {
+		line(r.stops[cause], cause)
+	}
+	fmt.Fprintln(w, "Work")
+	line(r.transactions, "transactions committed")
+	line(r.splits, "statements split, counted each time that a proxy read one")
+	line(r.renumbers, "statements renumbered, likewise")
+	line(len(r.detours), "detours seen in SHOW SLAVE STATUS")
+	line(r.resumes, "reconnects inside a detour")
+	line(r.audits, "audits of checksums, goroutines, descriptors and files")
+	line(r.rows, "rows on each server at the last")
+}

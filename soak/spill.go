@@ -1,0 +1,56 @@
+package main
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"syscall"
+)
+
+// spillFolder is the proxies' spill_dir.
+type spillFolder struct {
+	path string
+	disk *os.File // the root of a small file system of its own; nil if this user may not make one
+}
+
+func newSpillFolder() (*spillFolder, error) {
+	if disk, path, err := smallDisk(); err == nil {
+		return &spillFolder{path, disk}, nil
+	}
+	path, err := os.MkdirTemp("", "soak-spill-")
+	return &spillFolder{path: path}, err
+}
+
+// fill leaves no room for a large transaction. A folder on a shared disk cannot be filled, so it is moved away.
+func (s *spillFolder) fill() (empty func() error, err error) {
+	if s.disk == nil {
+		return func() error { return os.Rename(s.path+".away", s.path) }, os.Rename(s.path, s.path+".away")
+	}
+	file, err := os.Create(filepath.Join(s.path, "ballast"))
+	if err != nil {
+		return nil, err
+	}
+	for block := make([]byte, 1<<20); err == nil; {
+		_, err = file.Write(block)
+	}
+	if errors.Is(err, syscall.ENOSPC) {
+		err = nil
+	}
+	return func() error { return os.Remove(file.Name()) }, errors.Join(err, file.Close())
+}
+
+// symptom is what a proxy logs when the folder is full.
+func (s *spillFolder) symptom() string {
+	if s.disk == nil {
+		return syscall.ENOENT.Error()
+	}
+	return syscall.ENOSPC.Error()
+}
+
+func (s *spillFolder) Close() {
+	if s.disk != nil {
+		_ = s.disk.Close()
+		return
+	}
+	_, _ = os.RemoveAll(s.path), os.RemoveAll(s.path+".away")
+}
