@@ -1,0 +1,45 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"binlogmend/config"
+	"binlogmend/internal/binlog"
+	"binlogmend/internal/explain"
+)
+
+func init() { register(newExplainCommand) }
+
+func newExplainCommand() *cobra.Command {
+	var path string
+	var options explain.Options
+	cmd := &cobra.Command{
+		Use:   "explain --config FILE FILE:POS",
+		Short: "Show why replicas stop at a position, and the rules that get them going",
+		Long: "Show why replicas stop at a position: the statement's tables, its rows under each reading,\n" +
+			"SELECTs that tell which is right, and the rule to paste for each.\n\n" +
+			"The position may be anywhere in the transaction. This prints row values. It only reads\n" +
+			"from the primary, and needs no running proxy.",
+		Example: "  binlogmend explain --config binlogmend.yaml mysql-bin.000042:1086",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return exitError{2, fmt.Errorf("give the one position that the stop names, such as mysql-bin.000042:1086; see '%s --help'", cmd.CommandPath())}
+			}
+			at, err := binlog.ParsePosition(args[0])
+			if err != nil {
+				return exitError{2, err}
+			}
+			cfg, err := config.Load(path)
+			if err != nil {
+				return err
+			}
+			return explain.Run(cmd.Context(), cmd.OutOrStdout(), cfg, at, options)
+		},
+	}
+	addConfigFlag(cmd, &path, true)
+	cmd.Flags().BoolVar(&options.All, "all", false, "print every row of the statement, and long values in full")
+	cmd.Flags().IntVar(&options.Pattern, "pattern", 0, "print only the rules that apply the pattern with this `NUMBER` to the one statement")
+	return cmd
+}
