@@ -71,7 +71,7 @@ func (r *reader) binlogEvents(ctx context.Context) (last binlog.Type, err error)
 }
 
 func (r *reader) beginBinlog(ctx context.Context, e binlog.Event, format *binlog.Format) (begun bool, err error) {
-	if before, err := r.passedOver(e); before {
+	if before, err := r.passedOver(e, format.Checksum); before {
 		return false, err
 	}
 	return true, r.begin(ctx, binlog.Position{File: r.extent.Name, Offset: r.events.offset}, format, r.events.place())

@@ -27,6 +27,9 @@ type events struct {
 	rest    []byte // read and not yet taken
 	offset  uint64 // where rest starts in the file
 	err     error  // what ended the reading
+
+	until   uint64       // where the file is taken to end
+	reading func() error // is told of each read, and may end the reading
 }
 
 // fill reads until rest has n bytes. It gives io.EOF if the file has fewer.
@@ -40,22 +43,41 @@ func (s *events) fill(n int) error {
 		if len(s.rest) == len(window) {
 			window = make([]byte, max(min(4*len(window), n), windowSize))
 		}
-		held := copy(window, s.rest)
-		read, err := s.content.Read(window[held:min(len(window), max(n, windowSize))])
-		s.window, s.rest = window, window[:held+read]
-		if s.err = err; err != nil && !errors.Is(err, io.EOF) {
-			s.err = &Error{Place{s.path, s.offset + uint64(len(s.rest))}, "it cannot be read: " + err.Error()}
+		held := len(s.rest)
+		if held > 0 && &window[0] != &s.rest[0] {
+			copy(window, s.rest)
 		}
+		read := s.read(window[held:min(len(window), max(n, windowSize))])
+		s.window, s.rest = window, window[:held+read]
 	}
 	return nil
 }
+
+// read gets the bytes that follow rest, and leaves its error in s.err.
+func (s *events) read(p []byte) int {
+	at := s.offset + uint64(len(s.rest))
+	if at >= s.until {
+		s.err = io.EOF
+		return 0
+	}
+	n, err := s.content.Read(p[:min(uint64(len(p)), s.until-at)])
+	if s.err = err; err == nil {
+		s.err = s.reading()
+	} else if !errors.Is(err, io.EOF) {
+		s.err = &Error{Place{s.path, at + uint64(n)}, "it cannot be read: " + err.Error()}
+	}
+	return n
+}
+
+// reachedUntil reports whether the file ended because the caller said so.
+func (s *events) reachedUntil() bool { return s.offset+uint64(len(s.rest)) == s.until }
 
 func (s *events) take(n int) { s.rest, s.offset = s.rest[n:], s.offset+uint64(n) }
 
 func (s *events) place() Place { return Place{s.path, s.offset} }
 
 func (s *events) corrupt(format string, args ...any) error {
-	return &Error{s.place(), "it is corrupt: " + fmt.Sprintf(format, args...)}
+	return &Error{s.place(), corruptPrefix + fmt.Sprintf(format, args...)}
 }
 
 func (s *events) takeMagic() error {

@@ -7,6 +7,7 @@ package logfile
 
 import (
 	"fmt"
+	"strings"
 
 	"binlogmend/internal/binlog"
 	"binlogmend/internal/source"
@@ -18,8 +19,8 @@ const UnknownFile = "(unknown)"
 
 // Place is an offset in a file, after unpacking.
 type Place struct {
-	Path   string
-	Offset uint64
+	Path   string `json:"path"`
+	Offset uint64 `json:"offset"`
 }
 
 func (p Place) String() string { return fmt.Sprintf("%s:%d", p.Path, p.Offset) }
@@ -27,17 +28,27 @@ func (p Place) String() string { return fmt.Sprintf("%s:%d", p.Path, p.Offset) }
 // Error is a file that is corrupt, or is no binlog.
 type Error struct {
 	Place
-	Cause string
+	Cause string `json:"cause"`
 }
 
 func (e *Error) Error() string { return fmt.Sprintf("%s, offset %d: %s", e.Path, e.Offset, e.Cause) }
 
+const corruptPrefix = "it is corrupt: "
+
+// SoundBefore reports whether nothing speaks against the bytes before the error.
+// A gzip stream, for one, shows its damage only at its end.
+func (e *Error) SoundBefore() bool {
+	return strings.HasPrefix(e.Cause, corruptPrefix) && e.Offset > binlog.FirstOffset
+}
+
 // Options say how to read, and whom to tell. Only Judge is required.
 type Options struct {
 	Judge source.Judge
-	// From is the offset of the first event to read in the first file, such as a replica's Relay_Log_Pos.
+	// From is the offset of the first transaction to read in the first file, such as a replica's Relay_Log_Pos.
 	From uint64
-	// PrimaryFile is the primary's file at that place, such as its Relay_Master_Log_File.
+	// Until, unless 0, is the offset at which to end in the last file.
+	Until uint64
+	// PrimaryFile is the primary's file at From, such as its Relay_Master_Log_File.
 	// A relay log that was begun because the last one was full does not name it.
 	PrimaryFile string
 
@@ -58,6 +69,11 @@ type Batch struct {
 	anchors []anchor
 }
 
+// InPlace wraps a batch from a live primary, whose places are its own positions.
+func InPlace(b *source.Batch) *Batch {
+	return &Batch{Batch: b, anchors: []anchor{{0, Place{b.File, 0}}}}
+}
+
 // anchor ties an offset in the primary's file to a place. The bytes after it follow on in both.
 type anchor struct {
 	offset uint64
@@ -71,6 +87,11 @@ func (b *Batch) Locate(offset uint64) Place {
 		i--
 	}
 	return Place{b.anchors[i].place.Path, b.anchors[i].place.Offset + offset - b.anchors[i].offset}
+}
+
+// Corrupt gives a refusal of the batch, for bytes that no server writes, as the error of its file.
+func (b *Batch) Corrupt(refusal *rewrite.Refusal) *Error {
+	return &Error{b.Locate(refusal.At.Offset), corruptPrefix + refusal.Detail}
 }
 
 // Summary is what has been read.
@@ -99,13 +120,14 @@ const (
 	Crash     NoteKind = "crash"      // the primary crashed while it wrote the file
 	Gap       NoteKind = "gap"        // events or files are missing
 	Repeat    NoteKind = "repeat"     // a replica fetched events twice
+	NoSchema  NoteKind = "no_schema"  // the primary could not be asked for evidence
 )
 
 // Note is something that the operator must know, though reading went on.
 type Note struct {
-	Kind NoteKind
+	Kind NoteKind `json:"kind"`
 	Place
-	Text string
+	Text string `json:"text"`
 }
 
 func (n Note) String() string { return fmt.Sprintf("%s, offset %d: %s", n.Path, n.Offset, n.Text) }

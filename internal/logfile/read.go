@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 
 	"binlogmend/internal/binlog"
 )
@@ -17,6 +18,8 @@ type reader struct {
 	summary Summary
 	extent  *Extent // of the file being read
 	from    uint64  // events before this offset are passed over
+	opened  uint64  // the start of the transaction that is being passed over, or 0
+	until   uint64  // where the file being read is taken to end
 	done    int64   // the size of the files before it
 	next    *File   // its successor, if that is to be read
 }
@@ -26,11 +29,9 @@ type reader struct {
 // ends the reading with an *Error, after the transactions before the damage.
 // The summary is never nil.
 func Read(ctx context.Context, files []File, options Options) (*Summary, error) {
-	r := &reader{stream: stream{options: options}, from: options.From}
-	r.progress = func() {
-		if options.Progress != nil {
-			options.Progress(r.done + r.events.content.consumed())
-		}
+	r := &reader{stream: stream{options: options}, from: options.From, until: math.MaxUint64}
+	r.lostSchema = func(at Place, err error) {
+		r.note(NoSchema, at, "the primary could not be asked for its schema, so from here only bytes and rules count: %v", err)
 	}
 	r.relay.file = options.PrimaryFile
 	defer r.close()
@@ -40,6 +41,9 @@ func Read(ctx context.Context, files []File, options Options) (*Summary, error) 
 		}
 		if i > 0 && files[i-1].distance(f) > 1 {
 			r.note(Gap, Place{f.Path, 0}, "the files between %s and this one are missing", files[i-1].Name)
+		}
+		if i == len(files)-1 && options.Until != 0 {
+			r.until = options.Until
 		}
 		if err := r.readFile(ctx, f); err != nil {
 			return &r.summary, err
@@ -55,14 +59,20 @@ func (r *reader) readFile(ctx context.Context, f File) error {
 		return err
 	}
 	defer c.close()
-	r.events = events{content: c, path: f.Path, window: r.events.window}
+	r.events = events{content: c, path: f.Path, window: r.events.window, until: r.until}
+	r.events.reading = func() error {
+		r.progress()
+		return ctx.Err()
+	}
 	if err := r.events.takeMagic(); err != nil {
 		return err
 	}
 	r.summary.Files = append(r.summary.Files, Extent{File: f, End: binlog.FirstOffset})
 	r.extent = &r.summary.Files[len(r.summary.Files)-1]
 	if r.extent.Format, err = r.events.format(); errors.Is(err, io.EOF) {
-		r.note(CutShort, r.events.place(), "it ends before its first event does")
+		if !r.events.reachedUntil() {
+			r.note(CutShort, r.events.place(), "it ends before its first event does")
+		}
 		r.leaveRelayLogs()
 		return nil
 	} else if err != nil {
@@ -84,12 +94,30 @@ func (r *reader) readFile(ctx context.Context, f File) error {
 	return err
 }
 
-// passedOver reports whether the next event lies before Options.From.
-func (r *reader) passedOver(e binlog.Event) (bool, error) {
-	if at := r.events.offset; at < r.from && at+uint64(len(e)) > r.from {
-		return true, &Error{Place{r.events.path, r.from}, fmt.Sprintf("no event starts here: the one before starts at %d", at)}
+func (r *reader) progress() {
+	if r.options.Progress != nil {
+		r.options.Progress(r.done + r.events.content.consumed())
 	}
-	return r.events.offset < r.from, nil
+}
+
+// passedOver reports whether the next event lies before Options.From.
+func (r *reader) passedOver(e binlog.Event, checksum bool) (bool, error) {
+	at, role := r.events.offset, e.Role(checksum)
+	switch {
+	case at < r.from && at+uint64(len(e)) > r.from:
+		return true, &Error{Place{r.events.path, r.from}, fmt.Sprintf("no event starts here: the one before starts at %d", at)}
+	case role == binlog.RoleFile, e.Type() == binlog.GTIDEvent, e.Type() == binlog.AnonymousGTIDEvent:
+		r.opened = 0
+	case role == binlog.RoleBegin:
+		if r.opened = 0; at < r.from {
+			r.opened = at
+		}
+	case at >= r.from && r.opened != 0:
+		return true, &Error{Place{r.events.path, r.from}, fmt.Sprintf("this is the middle of a transaction, which starts at %d", r.opened)}
+	case role == binlog.RoleEnd:
+		r.opened = 0
+	}
+	return at < r.from, nil
 }
 
 // checkEnd turns the error that ended a file's events into nil if it is the file's end.
@@ -113,7 +141,11 @@ func (r *reader) dropUnfinished(kind NoteKind, why string) {
 			r.endEarlierFile(start)
 		}
 	}
-	if r.close(); lost {
+	if r.close(); r.events.reachedUntil() {
+		if lost {
+			r.note(CutShort, at, "offset %d lies inside this transaction, which is left out", r.until)
+		}
+	} else if lost {
 		r.note(kind, at, "%s; read up to here, its last whole transaction, and left out the unfinished one", why)
 	} else {
 		r.note(kind, at, "%s; read up to here, its last whole transaction", why)

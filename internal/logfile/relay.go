@@ -5,10 +5,10 @@ import (
 	"context"
 	"errors"
 	"io"
-	"regexp"
 	"strings"
 
 	"binlogmend/internal/binlog"
+	"binlogmend/internal/detour"
 )
 
 // relay is where a series of relay logs stands in the primary's log.
@@ -27,6 +27,7 @@ type relay struct {
 	inDetour bool
 	inSplit  bool   // the last event was a piece of a split, and not the last piece
 	started  bool   // a transaction's start has been seen
+	framed   bool   // and so has a BEGIN or a COMMIT
 	headless bool   // passing over the rest of a transaction that began in an earlier file
 	repeats  bool   // passing over events that were fetched twice
 	moved    bool   // the assembler must be told where the next unit stands
@@ -130,8 +131,8 @@ func (r *reader) fileEvent(ctx context.Context, e binlog.Event) (closes bool, er
 		if err != nil {
 			return false, r.events.corrupt("%v", err)
 		}
-		if name := detourName.FindStringSubmatch(to.File); name != nil {
-			return false, r.enterDetour(ctx, name[1]+"."+name[2])
+		if name, ok := detour.Parse(to.File); ok {
+			return false, r.enterDetour(ctx, name.Start.File)
 		} else if !own {
 			return false, r.rotate(ctx, to)
 		}
@@ -139,9 +140,6 @@ func (r *reader) fileEvent(ctx context.Context, e binlog.Event) (closes bool, er
 	}
 	return false, err
 }
-
-// detourName holds the stem and the number of the true file.
-var detourName = regexp.MustCompile(`^(.*)\.0-detour-(\d+)-\d+`)
 
 // enterDetour follows the proxy. The Rotate's offset is the replica's own count, and says nothing true.
 func (r *reader) enterDetour(ctx context.Context, file string) error {
@@ -277,7 +275,7 @@ func (r *reader) endOf(ctx context.Context, e binlog.Event) (uint64, error) {
 // beforeStart reports whether an event lies before Options.From, or in a transaction whose start is in no file.
 func (r *reader) beforeStart(e binlog.Event) (bool, error) {
 	l := &r.relay
-	if before, err := r.passedOver(e); before {
+	if before, err := r.passedOver(e, l.format.Checksum); before {
 		return true, err
 	}
 	role := e.Role(l.format.Checksum)
@@ -295,6 +293,12 @@ func (r *reader) beforeStart(e binlog.Event) (bool, error) {
 
 func (r *reader) addRelayed(ctx context.Context, e binlog.Event) error {
 	l, s := &r.relay, &r.events
+	if !l.framed {
+		role := e.Role(l.format.Checksum)
+		if l.framed = role == binlog.RoleBegin || role == binlog.RoleEnd; role == binlog.RoleEnd {
+			r.note(Gap, s.place(), "the statements before this place are only the end of a transaction: add the relay log before it")
+		}
+	}
 	switch {
 	case (l.moved || r.assembler == nil || r.offset != l.next) && !r.inUnit():
 		if err := r.begin(ctx, binlog.Position{File: cmp.Or(l.file, UnknownFile), Offset: l.next}, l.format, s.place()); err != nil {

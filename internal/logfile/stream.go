@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"binlogmend/internal/binlog"
+	"binlogmend/internal/reading"
 	"binlogmend/internal/source"
 	"binlogmend/rewrite"
 )
@@ -11,12 +12,14 @@ import (
 // stream feeds the primary's events to an Assembler, and remembers where they lay.
 type stream struct {
 	options   Options
-	progress  func()
 	assembler *source.Assembler // nil after a break in the primary's log
 	batch     Batch
 	offset    uint64          // of the next event, by the assembler's count
 	whole     binlog.Position // the end of the last whole transaction
 	repaired  bool            // the events came through a detour, where the rules have done their work
+
+	noSchema   bool // a witness has failed
+	lostSchema func(Place, error)
 }
 
 // begin says where the next event stands. No unit may be open.
@@ -34,8 +37,14 @@ func (s *stream) begin(ctx context.Context, at binlog.Position, format *binlog.F
 
 func (s *stream) judge(file string) source.Judge {
 	judge, given := s.options.Judge, s.options.Judge
-	if file == UnknownFile {
-		judge.Witness = nil // nothing can say which schema was in force
+	// Without the primary's file, nothing can say which schema was in force.
+	if judge.Witness = nil; given.Witness != nil && file != UnknownFile {
+		judge.Witness = func(from binlog.Position) source.Witness {
+			if w := given.Witness(from); w != nil {
+				return optionalWitness{w, s}
+			}
+			return nil
+		}
 	}
 	judge.Rules = func() *rewrite.Rules {
 		if s.repaired || given.Rules == nil {
@@ -52,6 +61,26 @@ func (s *stream) judge(file string) source.Judge {
 		}
 	}
 	return judge
+}
+
+// optionalWitness does without a primary that is away: files are often all that is left of it.
+type optionalWitness struct {
+	source.Witness
+	stream *stream
+}
+
+func (w optionalWitness) Narrow(ctx context.Context, statement *reading.Statement) error {
+	s := w.stream
+	if !s.noSchema {
+		err := w.Witness.Narrow(ctx, statement)
+		if err == nil || ctx.Err() != nil {
+			return err
+		}
+		s.noSchema = true
+		s.lostSchema(s.batch.Locate(statement.Start), err)
+	}
+	statement.Notes = append(statement.Notes, "the primary could not be asked for its schema")
+	return nil
 }
 
 // anchor notes the place of the next event, where it does not follow the last.
@@ -99,7 +128,6 @@ func (s *stream) flush(ctx context.Context) error {
 	if s.batch.Batch = s.assembler.Batch(); !s.batch.Relay {
 		s.whole = s.batch.Next
 	}
-	s.progress()
 	if s.options.Batch != nil {
 		if err := s.options.Batch(&s.batch); err != nil {
 			return err

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"binlogmend/config"
+	"binlogmend/internal/binlog"
+	"binlogmend/internal/logfile"
+	"binlogmend/internal/setup"
+)
+
+// logFlags say which part of which logs scan and fix read, and how they report.
+type logFlags struct {
+	config, primaryFile string
+	from, until         positionFlag
+	json                bool
+}
+
+func (f *logFlags) add(cmd *cobra.Command) {
+	addConfigFlag(cmd, &f.config, false)
+	cmd.Flags().Var(&f.from, "from", "start with the transaction at `FILE:OFFSET`, or with FILE")
+	cmd.Flags().Var(&f.until, "until", "end before `FILE:OFFSET`, or after FILE")
+	cmd.Flags().StringVar(&f.primaryFile, "primary-file", "", "the `NAME` of the primary's file where relay logs start: Relay_Master_Log_File")
+	cmd.Flags().BoolVar(&f.json, "json", false, "report in JSON")
+}
+
+// open lists the files to read, and gives the means to read them. The caller calls done.
+func (f *logFlags) open(paths []string) (files []logfile.File, options logfile.Options, done func(), err error) {
+	if files, err = logfile.Expand(paths...); err == nil {
+		files, err = logfile.Between(files, binlog.Position(f.from), binlog.Position(f.until))
+	}
+	options = logfile.Options{Judge: setup.Offline(), From: f.from.Offset, Until: f.until.Offset, PrimaryFile: f.primaryFile}
+	if err != nil || f.config == "" {
+		return files, options, func() {}, err
+	}
+	cfg, err := config.Load(f.config)
+	if err != nil {
+		return nil, options, nil, err
+	}
+	s := setup.Open(cfg)
+	options.Judge = s.Judge
+	return files, options, s.Close, nil
+}
+
+type textReport interface{ WriteText(io.Writer) error }
+
+func (f *logFlags) print(w io.Writer, report textReport) error {
+	if !f.json {
+		return report.WriteText(w)
+	}
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(report)
+}
+
+// cannotRead gives an error exit code 2, since 1 is a verdict on the logs.
+func cannotRead(err error) error {
+	if errors.Is(err, context.Canceled) {
+		err = errors.New("interrupted")
+	}
+	return exitError{2, err}
+}
+
+// positionFlag is FILE:OFFSET, or FILE with offset 0.
+type positionFlag binlog.Position
+
+func (p *positionFlag) Type() string   { return "position" }
+func (p *positionFlag) String() string { return p.File }
+
+func (p *positionFlag) Set(text string) error {
+	if !strings.Contains(text, ":") {
+		*p = positionFlag{File: text}
+		return nil
+	}
+	position, err := binlog.ParsePosition(text)
+	if err == nil && position.Offset < binlog.FirstOffset {
+		err = fmt.Errorf("the first event of a file is at offset %d", binlog.FirstOffset)
+	}
+	*p = positionFlag(position)
+	return err
+}

@@ -1,0 +1,219 @@
+// Package fix writes repaired copies of binlogs and relay logs, for mysqlbinlog to replay.
+//
+// Either every file appears, whole, or none does.
+package fix
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"binlogmend/internal/binlog"
+	"binlogmend/internal/logfile"
+	"binlogmend/internal/source"
+	"binlogmend/rewrite"
+)
+
+// Result is what was written.
+type Result struct {
+	Files     []string `json:"files"` // in the order of their replay
+	Positions string   `json:"positions"`
+
+	Transactions uint64 `json:"transactions"`
+	Repaired     uint64 `json:"repaired"`  // statements
+	Split        uint64 `json:"split"`     // of those
+	BySchema     uint64 `json:"by_schema"` // of those
+	ByRule       uint64 `json:"by_rule"`   // of those
+	Closed       uint64 `json:"closed"`    // statements that were given the end flag that they lacked
+
+	Skipped    []string       `json:"skipped"`     // the primary's positions of the transactions that rules left out
+	StrayRules []int          `json:"stray_rules"` // the lines of rules that point at no event that they could apply to
+	Notes      []logfile.Note `json:"notes"`
+	// Next is where the primary's log goes on, if the last file is a relay log that says so.
+	Next string `json:"next,omitempty"`
+}
+
+// Stop is a transaction that cannot be repaired with certainty.
+type Stop struct {
+	Refusal *rewrite.Refusal
+	Place   logfile.Place // of the event, on disk
+}
+
+func (s *Stop) Error() string { return s.Refusal.Error() }
+
+// Run repairs files into the folder dir. It sets the Batch and Finding of options itself.
+// After an error, which may be a *Stop or a *logfile.Error, dir is as it was.
+func Run(ctx context.Context, files []logfile.File, dir string, options logfile.Options) (*Result, error) {
+	stage, err := newStage(dir, files)
+	if err != nil {
+		return nil, err
+	}
+	defer stage.discard()
+	f := &fixer{stage: stage, inputs: files, result: Result{Skipped: []string{}, StrayRules: []int{}}}
+	if err := f.positions.open(stage, slices.ContainsFunc(files, logfile.File.IsRelayLog)); err != nil {
+		return nil, err
+	}
+	options.Batch, options.Finding = f.batch, f.count
+	summary, err := logfile.Read(ctx, files, options)
+	if err != nil {
+		return nil, withSchemaNote(err, summary.Notes)
+	}
+	if err := f.finish(summary); err != nil {
+		return nil, err
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	paths, err := stage.publish()
+	if err != nil {
+		return nil, err
+	}
+	f.result.Files, f.result.Positions = paths[:len(files)], paths[len(files)]
+	return &f.result, nil
+}
+
+// withSchemaNote adds to a stop why the schema did not help.
+func withSchemaNote(err error, notes []logfile.Note) error {
+	i := slices.IndexFunc(notes, func(n logfile.Note) bool { return n.Kind == logfile.NoSchema })
+	if _, stop := errors.AsType[*Stop](err); stop && i >= 0 {
+		return fmt.Errorf("%w\n%s", err, notes[i])
+	}
+	return err
+}
+
+// fixer is the state of one Run.
+type fixer struct {
+	stage     *stage
+	inputs    []logfile.File
+	next      int    // the first of the inputs that has no output yet
+	path      string // of the input whose output is open
+	out       output
+	end       uint64 // in a binlog, where the last unit ended
+	positions positions
+	result    Result
+}
+
+func (f *fixer) count(finding *rewrite.Finding, _ logfile.Place) {
+	if len(finding.Bad) == 0 {
+		return
+	}
+	f.result.Repaired++
+	if finding.Split {
+		f.result.Split++
+	}
+	switch finding.Basis {
+	case rewrite.BySchema:
+		f.result.BySchema++
+	case rewrite.ByRule:
+		f.result.ByRule++
+	}
+}
+
+func (f *fixer) batch(b *logfile.Batch) error {
+	for i := range b.Units {
+		if err := f.unit(b, &b.Units[i]); err != nil {
+			return err
+		}
+	}
+	return errors.Join(f.out.err, f.positions.err)
+}
+
+// unit writes a transaction to the output of the file in which it starts.
+func (f *fixer) unit(b *logfile.Batch, u *source.Unit) error {
+	verdict := u.Verdict()
+	if len(verdict.Refusals) > 0 {
+		return refused(b, verdict.Refusals[0])
+	}
+	place := b.Locate(u.Start)
+	if place.Path != f.path {
+		if err := f.advance(place.Path, b.Format); err != nil {
+			return err
+		}
+		f.out.relay = b.Relay
+	}
+	if u.Kind == source.FileStart {
+		f.out.format = b.Format
+	} else if f.out.format != b.Format {
+		f.out.describe(b.Format)
+	}
+	primary := binlog.Position{File: b.File, Offset: u.Start}
+	f.positions.add(f.out.name, place.Offset, f.out.offset, primary)
+	f.end = u.End
+	for _, rule := range verdict.Stray {
+		f.result.StrayRules = append(f.result.StrayRules, rule.Line)
+	}
+	if verdict.Skip {
+		f.result.Skipped = append(f.result.Skipped, primary.String())
+		return nil
+	}
+	if u.Kind == source.Transaction {
+		f.result.Transactions++
+	}
+	err := f.out.copy(b.Repaired(u))
+	if u.Unfinished && b.Relay {
+		f.out.rollBack(u)
+	}
+	return err
+}
+
+func refused(b *logfile.Batch, refusal *rewrite.Refusal) error {
+	if refusal.Reason == rewrite.Corrupt {
+		return b.Corrupt(refusal)
+	}
+	return &Stop{refusal, b.Locate(refusal.At.Offset)}
+}
+
+// advance opens the output of an input. Those that it passes hold no transaction.
+func (f *fixer) advance(path string, format *binlog.Format) error {
+	for f.path != path {
+		if err := f.closeFile(format); err != nil {
+			return err
+		}
+		input := f.inputs[f.next]
+		if err := f.out.open(f.stage, input); err != nil {
+			return err
+		}
+		f.next, f.path, f.end = f.next+1, input.Path, 0
+	}
+	return nil
+}
+
+// closeFile completes the open output. If nothing has given it a format, it takes this one.
+func (f *fixer) closeFile(format *binlog.Format) error {
+	if f.path == "" {
+		return nil
+	}
+	if f.out.format == nil && format != nil {
+		f.out.describe(format)
+	}
+	if !f.out.relay && f.end != 0 {
+		f.positions.add(f.out.name, f.end, f.out.offset, binlog.Position{File: f.out.name, Offset: f.end})
+	}
+	return f.out.close()
+}
+
+func (f *fixer) finish(summary *logfile.Summary) error {
+	format := f.out.format
+	for _, extent := range summary.Files {
+		if extent.Format != nil {
+			format = extent.Format
+		}
+	}
+	last := summary.Files[len(summary.Files)-1]
+	if err := f.advance(last.Path, format); err != nil {
+		return err
+	}
+	if f.out.format == nil && format != nil {
+		f.out.describe(format)
+	}
+	if last.Relay && summary.Next.File != "" {
+		f.positions.add(last.Name, last.End, f.out.offset, summary.Next)
+		f.result.Next = summary.Next.String()
+	}
+	if err := f.closeFile(format); err != nil {
+		return err
+	}
+	f.result.Closed, f.result.Notes = f.out.closed, append([]logfile.Note{}, summary.Notes...)
+	return f.positions.close()
+}

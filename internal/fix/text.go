@@ -1,0 +1,59 @@
+package fix
+
+import (
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+
+	"github.com/dustin/go-humanize/english"
+
+	"binlogmend/internal/binlog"
+	"binlogmend/internal/logfile"
+)
+
+// WriteText writes the result for a person.
+func (r *Result) WriteText(w io.Writer) error {
+	var t strings.Builder
+	fmt.Fprintf(&t, "Wrote %s with %s, and %s.\n", plural(uint64(len(r.Files)), "file"), plural(r.Transactions, "transaction"), r.Positions)
+	if r.Repaired == 0 {
+		t.WriteString("No statement had a bad id.\n")
+	} else {
+		fmt.Fprintf(&t, "Repaired %s: %d split, %d settled by the schema, %d by a rule.\n", plural(r.Repaired, "statement"), r.Split, r.BySchema, r.ByRule)
+	}
+	if r.Closed > 0 {
+		fmt.Fprintf(&t, "Supplied the missing end flag of %s, which mysqlbinlog needs.\n", plural(r.Closed, "statement"))
+	}
+	for _, at := range r.Skipped {
+		fmt.Fprintf(&t, "A rule left out the transaction at %s.\n", at)
+	}
+	for _, line := range r.StrayRules {
+		fmt.Fprintf(&t, "Note: the rule on line %d points at no event that it could apply to.\n", line)
+	}
+	for _, note := range r.Notes {
+		fmt.Fprintf(&t, "Note: %s.\n", note)
+	}
+	t.WriteString("\nReplay them in one session:\n  mysqlbinlog")
+	for _, path := range r.Files {
+		t.WriteString(" " + shellWord(path))
+	}
+	t.WriteString(" | mysql\n")
+	if next, err := binlog.ParsePosition(r.Next); err == nil && next.File == logfile.UnknownFile {
+		fmt.Fprintf(&t, "The primary's log goes on at offset %d, in a file that these relay logs do not name.\n", next.Offset)
+	} else if err == nil {
+		fmt.Fprintf(&t, "The primary's log then goes on at %s. That is the position for CHANGE MASTER.\n", next)
+	}
+	_, err := io.WriteString(w, t.String())
+	return err
+}
+
+func plural(n uint64, thing string) string { return english.Plural(int(n), thing, "") }
+
+var plainWord = regexp.MustCompile(`^[\w./+:@%=,-]+$`)
+
+func shellWord(word string) string {
+	if plainWord.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}

@@ -1,0 +1,107 @@
+package scan
+
+import (
+	"context"
+	"errors"
+	"io"
+	"math"
+	"slices"
+	"strconv"
+
+	"binlogmend/internal/binlog"
+	"binlogmend/internal/logfile"
+	"binlogmend/internal/source"
+	"binlogmend/rewrite"
+)
+
+// Files scans files. It sets the Batch and Finding of options itself. A corrupt
+// file is an entry of the report's Errors, and the scan goes on with the next.
+func Files(ctx context.Context, files []logfile.File, options logfile.Options) (*Report, error) {
+	t := newTally()
+	options.Finding = t.finding
+	options.Batch = func(b *logfile.Batch) error { return t.batch(ctx, b) }
+	for _, f := range files {
+		t.report.Files = append(t.report.Files, f.Path)
+	}
+	progress, done := options.Progress, int64(0)
+	if progress != nil {
+		options.Progress = func(n int64) { progress(done + n) }
+	}
+	for len(files) > 0 {
+		summary, err := logfile.Read(ctx, files, options)
+		t.report.Notes = append(t.report.Notes, summary.Notes...)
+		if err == nil {
+			break
+		}
+		corrupt, ok := errors.AsType[*logfile.Error](err)
+		if !ok {
+			return nil, err
+		}
+		t.report.Errors = append(t.report.Errors, corrupt)
+		read := 1 + max(slices.IndexFunc(files, func(f logfile.File) bool { return f.Path == corrupt.Path }), len(summary.Files)-1, 0)
+		done, files = done+logfile.TotalSize(files[:read]), files[read:]
+		options.From, options.PrimaryFile = 0, ""
+		t.settleCauses(math.MaxUint64)
+	}
+	return t.finish(), nil
+}
+
+// Primary scans a live primary's log, from a position or else from its oldest
+// file, up to its end. progress gets the bytes read, and their total if known.
+func Primary(ctx context.Context, primary *source.Primary, judge source.Judge, from binlog.Position, progress func(done, total int64)) (*Report, error) {
+	t := newTally()
+	from.Offset = max(from.Offset, binlog.FirstOffset)
+	total, err := logSize(ctx, primary, from)
+	if err != nil {
+		return nil, err
+	}
+	judge.Observe = func(f *rewrite.Finding) { t.finding(f, logfile.Place{}) }
+	reader, err := primary.CatchUp(ctx, from, judge)
+	if err != nil {
+		return nil, err
+	}
+	defer reader.Close()
+	for {
+		b, err := reader.Next(ctx)
+		if err == nil {
+			if files := t.report.Files; len(files) == 0 || files[len(files)-1] != b.File {
+				t.report.Files = append(files, b.File)
+			}
+			err = t.batch(ctx, logfile.InPlace(b))
+			progress(int64(t.report.Bytes), total)
+		}
+		switch corrupt, isCorrupt := errors.AsType[*logfile.Error](err); {
+		case ctx.Err() != nil:
+			return nil, ctx.Err()
+		case isCorrupt:
+			t.report.Errors = append(t.report.Errors, corrupt)
+			return t.finish(), nil
+		case errors.Is(err, io.EOF):
+			return t.finish(), nil
+		case err != nil:
+			return nil, err
+		}
+	}
+}
+
+// logSize is the size of a primary's log from a position on, or 0 if the account may not ask.
+func logSize(ctx context.Context, primary *source.Primary, from binlog.Position) (size int64, err error) {
+	client, err := primary.Connect(ctx)
+	if err != nil {
+		return 0, err
+	}
+	defer client.Quit()
+	logs, err := client.Query(ctx, "SHOW BINARY LOGS")
+	if err != nil {
+		return 0, nil
+	}
+	for i := range logs.Rows {
+		end, _ := strconv.ParseUint(logs.Value(i, "File_size"), 10, 63)
+		if name := logs.Value(i, "Log_name"); name == from.File {
+			size += int64(end - min(from.Offset, end))
+		} else if from.Compare(binlog.Position{File: name}) < 0 {
+			size += int64(end)
+		}
+	}
+	return size, nil
+}
