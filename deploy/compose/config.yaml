@@ -1,0 +1,10 @@
+listen: 0.0.0.0:3307
+primary:
+  address: db1:3306
+  user: repl
+  password_env: PRIMARY_PASSWORD
+accounts:
+  - user: repl
+    password_env: REPLICA_PASSWORD
+http:
+  listen: 0.0.0.0:9307

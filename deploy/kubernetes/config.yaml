@@ -1,0 +1,15 @@
+# Both copies share this file, so it must not set server_id.
+listen: 0.0.0.0:3307
+primary:
+  address: db1:3306
+  user: repl
+  password_file: secrets/primary-password
+accounts:
+  - user: repl
+    password_file: secrets/replica-password
+http:
+  listen: 0.0.0.0:9307
+limits:
+  spill: 16GiB # below the size of the volume, past which the pod is evicted
+log:
+  format: json
