@@ -4,7 +4,7 @@ export BINLOGMEND_CACHE
 
 PKG ?= ./...
 
-.PHONY: build test test-deps lint vet bench soak dist
+.PHONY: build test test-deps lint vet fuzz bench soak dist
 
 build:
 	go build -o bin/binlogmend ./cmd/binlogmend
@@ -23,6 +23,9 @@ lint:
 
 vet:
 	go vet $(PKG)
+
+fuzz:
+	scripts/fuzz.sh $(or $(FUZZTIME),10s) $(PKG)
 
 bench:
 	go run ./bench $(ARGS)

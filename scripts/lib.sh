@@ -20,6 +20,7 @@ as_root() {
 apt_install() (
 	have apt-get || { echo "There is no apt-get here to install $*." >&2; exit 1; }
 	echo "Installing $*"
+	as_root true || exit 1
 	policy=/usr/sbin/policy-rc.d
 	if [ ! -e $policy ]; then
 		printf '#!/bin/sh\nexit 101\n' | as_root tee $policy >/dev/null || exit 1

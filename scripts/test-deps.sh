@@ -1,6 +1,6 @@
 #!/bin/sh
-# Installs the servers and tools that the tests use, and says which tests will be
-# skipped for want of one. With --report, it installs nothing.
+# Installs the servers that the tests use, and under CI=true the tools too. It says which
+# tests will be skipped for want of one. With --report, it installs nothing.
 set -eu
 . "$(dirname "$0")/lib.sh"
 
@@ -8,7 +8,7 @@ set -eu
 tools="haproxy:haproxy socat:socat podman:podman runc:runc promtool:prometheus"
 
 have_mariadb() (
-	cd "${BINLOGMEND_MARIADB:-/usr}" || exit 1
+	cd "${BINLOGMEND_MARIADB:-/usr}" 2>/dev/null || exit 1
 	[ -x bin/mariadb-binlog ] && { [ -x sbin/mariadbd ] || [ -x bin/mariadbd ]; }
 )
 have_mysql57() { [ -x "${BINLOGMEND_MYSQL57:-$cache/mysql57}/bin/mysqld" ]; }
@@ -17,7 +17,7 @@ install_missing() {
 	packages=
 	have_mariadb || [ -n "${BINLOGMEND_MARIADB:-}" ] || packages=" mariadb-server"
 	for tool in $tools; do
-		have "${tool%:*}" || packages="$packages ${tool#*:}"
+		have "${tool%:*}" || [ "${CI:-}" != true ] || packages="$packages ${tool#*:}"
 	done
 	# What fails to install is named by the report.
 	# shellcheck disable=SC2086
