@@ -1,0 +1,113 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"binlogmend/internal/binlog"
+	"binlogmend/internal/logfile"
+)
+
+func (v *visit) dataDir() string {
+	return filepath.Clean(cmp.Or(v.DataDir, v.replica.variables["datadir"]))
+}
+
+// local finds here a path as the server names it.
+func (v *visit) local(path string) string {
+	if !filepath.IsAbs(path) {
+		return filepath.Join(v.dataDir(), path)
+	}
+	if inside, err := filepath.Rel(v.replica.variables["datadir"], path); err == nil && filepath.IsLocal(inside) {
+		return filepath.Join(v.dataDir(), inside)
+	}
+	return path
+}
+
+// relayLog is the path of the relay log in which the SQL thread stands. Another
+// server on this machine may use the same paths, so the file must bear the replica's id.
+func (v *visit) relayLog() (string, error) {
+	path := v.local(v.relayLogOnServer())
+	if _, err := os.Stat(path); err != nil && v.DataDir != "" {
+		path = filepath.Join(v.DataDir, filepath.Base(path))
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = f.Close() }()
+	head := make([]byte, len(binlog.Magic)+binlog.HeaderSize)
+	if _, err := io.ReadFull(f, head); err != nil {
+		return "", fmt.Errorf("read %s: %w", path, err)
+	}
+	if id := binlog.Event(head[len(binlog.Magic):]).ServerID(); uint64(id) != number(v.replica.variables["server_id"]) {
+		return "", fmt.Errorf("%s was written by another server, with id %d", path, id)
+	}
+	return path, nil
+}
+
+// relayLogOnServer is that file's path as the server sees it.
+func (v *visit) relayLogOnServer() string {
+	vars := v.replica.variables
+	dir := filepath.Dir(cmp.Or(vars["relay_log_basename"], vars["relay_log"]))
+	if !filepath.IsAbs(dir) {
+		dir = filepath.Join(vars["datadir"], dir)
+	}
+	return filepath.Join(dir, filepath.Base(v.status.get("Relay_Log_File")))
+}
+
+// relayLogs lists that file and the later ones.
+func (v *visit) relayLogs() ([]logfile.File, error) {
+	first, err := v.relayLog()
+	if err != nil {
+		return nil, err
+	}
+	entries, err := os.ReadDir(filepath.Dir(first))
+	if err != nil {
+		return nil, err
+	}
+	var paths []string
+	for _, entry := range entries {
+		path := filepath.Join(filepath.Dir(first), entry.Name())
+		suffix, sameSeries := strings.CutPrefix(path, strings.TrimSuffix(first, filepath.Ext(first))+".")
+		if sameSeries && number(suffix) > 0 && (binlog.Position{File: path}).Compare(binlog.Position{File: first}) >= 0 {
+			paths = append(paths, path)
+		}
+	}
+	return logfile.Expand(paths...)
+}
+
+// checkDataDir makes sure that the folder is this replica's. The primary's often has the same path.
+func (v *visit) checkDataDir() error {
+	dir := v.dataDir()
+	if _, err := os.ReadDir(dir); err != nil {
+		return err
+	}
+	relay, err := v.relayLog()
+	if err == nil && (v.DataDir == "" || filepath.Dir(relay) == dir) {
+		return nil
+	}
+	if uuid := v.replica.variables["server_uuid"]; uuid != "" && slices.Contains(fileLines(filepath.Join(dir, "auto.cnf")), "server-uuid="+uuid) {
+		return nil
+	}
+	// relay-log.info holds the relay log, the offset in it, and the executed position.
+	info, s := fileLines(filepath.Join(dir, filepath.Base(v.replica.variables["relay_log_info_file"]))), v.status
+	if i := slices.Index(info, s.get("Relay_Log_Pos")); i > 0 && i+2 < len(info) && filepath.Base(info[i-1]) == s.get("Relay_Log_File") &&
+		info[i+1] == s.executed.File && number(info[i+2]) == s.executed.Offset {
+		return nil
+	}
+	return fmt.Errorf("nothing in %s shows that it is this replica's data directory", dir)
+}
+
+// fileLines gives none for a file that cannot be read.
+func fileLines(path string) []string {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil
+	}
+	return strings.Split(string(text), "\n")
+}

@@ -1,0 +1,146 @@
+// Package doctor says why a replica is stalled, and cures it where that is certain to be safe.
+//
+// Without Options.Repair it only reads. It never deletes a file and never skips an event.
+package doctor
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"binlogmend/config"
+	"binlogmend/internal/wire"
+)
+
+// Options say which replica to examine, and what may be done to it.
+type Options struct {
+	Replica wire.Target
+	DataDir string // where its data directory is mounted here, if not where the server says
+
+	Config     *config.Config // gives the primary; may be nil
+	ConfigPath string         // for the commands that are printed
+
+	Proxy         string // host:port
+	ProxyPassword string // of the replica's Master_User there, if it cannot be found out
+
+	Repair     bool
+	Quarantine string        // the folder for orphan files
+	Undone     []string      // tables, as db.name, that the operator has put right
+	Wait       time.Duration // for the replica to pass the statement
+}
+
+// Outcome is how a run ended. Its number is the exit code.
+type Outcome int
+
+// The outcomes.
+const (
+	Running   Outcome = iota // it was not stalled, or is cured
+	Diagnosed                // the cause is known, and the cure was printed
+	Failed                   // the replica could not be examined; there is an error
+	Refused                  // a repair would not be safe, so nothing was changed
+	Unrelated                // the cause is none that is known here
+	NotCured                 // a repair was begun, and the replica has not passed the statement
+)
+
+// visit is one examination.
+type visit struct {
+	Options
+	*report
+	replica *replica
+	status  status
+}
+
+// Run examines a replica, and writes its findings to out as it goes.
+func Run(ctx context.Context, options Options, out io.Writer) (Outcome, error) {
+	r, err := connect(ctx, options.Replica)
+	if err != nil {
+		return Failed, err
+	}
+	defer r.Quit()
+	v := &visit{Options: options, report: &report{out: out}, replica: r}
+	if v.status, err = r.status(ctx); err != nil {
+		return Failed, err
+	}
+	v.introduce()
+	outcome, err := v.diagnose(ctx)
+	if r.hasBug() && r.variables["log_bin"] == "ON" {
+		v.say("Warning: this server has bug #56226 itself and writes a binlog, where it makes the same damage anew. " +
+			"Whatever replicates from it, now or after a promotion, needs a proxy of its own.")
+	}
+	return outcome, err
+}
+
+func (v *visit) introduce() {
+	s := v.status
+	v.field("Replica", "%s, version %s, follows %s", v.Replica.Address, v.replica.variables["version"], s.master())
+	v.field("Executed", "%s", s.executed)
+	v.field("IO thread", "%s", s.io)
+	v.field("SQL thread", "%s", s.sql)
+}
+
+// diagnose starts with the SQL thread, since it stands at the earlier position.
+func (v *visit) diagnose(ctx context.Context) (Outcome, error) {
+	s := v.status
+	stop, byProxy := parseStop(s.io)
+	switch {
+	case s.sql.running && s.io.running:
+		v.say("The replica is not stalled: both threads are running.")
+		return Running, nil
+	case byProxy && !s.sql.failed():
+		return v.proxyStop(stop), nil
+	case s.sql.running:
+		return v.unrelated("The SQL thread is running; the IO thread is not receiving events."), nil
+	}
+	tx, unread := v.stoppedTransaction(ctx)
+	if table, ok := v.failedCreate(tx); ok {
+		return v.orphan(ctx, table)
+	}
+	switch {
+	case tx != nil && tx.damage != nil:
+		return v.bug(ctx, tx)
+	case !s.sql.failed() && unread != nil && !errors.Is(unread, errNoTransaction):
+		return v.unrelated("The SQL thread is stopped with no error. Its next transaction was not checked: %v.", unread), nil
+	case !s.sql.failed():
+		return v.unrelated("The SQL thread is stopped with no error, and not before a damaged transaction. START SLAVE starts it."), nil
+	case tx != nil:
+		return v.soundTransaction(tx), nil
+	case s.sql.mayBeTheBug():
+		v.say("Cause: not known yet. Bug #56226 gives this error, but so do other faults, and only the events can tell.")
+		return Failed, unread
+	}
+	return v.unrelated("Bug #56226 does not give this error."), nil
+}
+
+func (v *visit) soundTransaction(tx *transaction) Outcome {
+	v.unrelated("No tables share an id in the transaction at %s (read from %s).", tx.start, tx.source)
+	if v.status.sql.mayBeTheBug() && v.replica.hasBug() {
+		v.say("This version can also apply a damaged statement wrongly with no error, and fail on those rows later. " +
+			"To rule that out, run 'binlogmend scan' on the primary's earlier binlogs.")
+	}
+	if v.status.sql.mayBeTheBug() && v.replica.variables["slave_parallel_workers"] > "0" {
+		v.say("With parallel workers, the transaction that failed may be a later one. " +
+			"Run START SLAVE UNTIL SQL_AFTER_MTS_GAPS, set slave_parallel_workers to 0, START SLAVE, and run doctor again.")
+	}
+	return Unrelated
+}
+
+func (v *visit) unrelated(format string, args ...any) Outcome {
+	v.say("Cause: none of those that doctor knows (bug #56226, an orphan file, a stop by the proxy). "+format, args...)
+	for _, t := range []thread{v.status.sql, v.status.io} {
+		if t.failed() {
+			v.say("Go by the server's own error %d, above. Nothing was changed.", t.errno)
+			break
+		}
+	}
+	return Unrelated
+}
+
+// notRepaired ends a visit that changed nothing, though it knows the cause.
+func (v *visit) notRepaired() Outcome {
+	v.say("Nothing was changed.")
+	if v.Repair {
+		return Refused
+	}
+	return Diagnosed
+}

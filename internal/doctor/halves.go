@@ -1,0 +1,170 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strings"
+
+	"binlogmend/internal/binlog"
+)
+
+// half is a table that cannot roll back, and that the replica may have written to before it failed.
+type half struct {
+	table   binlog.TableName
+	engine  string
+	first   uint64 // where the first such event starts
+	changes []string
+	foreign bool // it may have got the rows of another table
+}
+
+func (h half) String() string { return fmt.Sprintf("%s (%s)", h.table, h.engine) }
+
+const (
+	tablesWithEngines = "FROM information_schema.TABLES t LEFT JOIN information_schema.ENGINES e ON e.ENGINE = t.ENGINE WHERE "
+	keepsRows         = "(IFNULL(e.TRANSACTIONS, '') <> 'YES' AND IFNULL(t.ENGINE, '') <> 'BLACKHOLE')"
+)
+
+// halves goes by how far the replica can have come, and not by its error: an earlier attempt may have come further.
+func (v *visit) halves(ctx context.Context, tx *transaction) ([]half, error) {
+	reach := tx.end
+	if v.stopsAtMaps(tx) {
+		reach = tx.damage.at.Offset
+	}
+	written := map[binlog.TableName]half{}
+	add := func(table binlog.TableName, offset uint64, change string, foreign bool) {
+		h, known := written[table]
+		if !known || offset < h.first {
+			h.first = offset
+		}
+		h.table, h.changes, h.foreign = table, append(h.changes, change), h.foreign || foreign
+		written[table] = h
+	}
+	for w, offset := range tx.writes {
+		if offset < reach {
+			add(w.table, offset, w.change.String()+"s", w.shared)
+		}
+	}
+	if err := v.writtenByText(ctx, tx, reach, add); err != nil {
+		return nil, err
+	}
+	var halves []half
+	for _, h := range slices.SortedFunc(maps.Values(written), func(a, b half) int { return strings.Compare(a.table.String(), b.table.String()) }) {
+		name := v.replica.stored(h.table)
+		found, err := v.replica.Query(ctx, "SELECT IFNULL(t.ENGINE, 'engine unknown'), "+keepsRows+" "+tablesWithEngines+
+			"t.TABLE_SCHEMA = "+literal(name.Database)+" AND t.TABLE_NAME = "+literal(name.Name))
+		if err != nil {
+			return nil, err
+		}
+		if h.engine = "not visible to this account"; len(found.Rows) > 0 {
+			h.engine = found.Rows[0][0]
+		}
+		if len(found.Rows) == 0 || found.Rows[0][1] != "0" {
+			slices.Sort(h.changes)
+			h.changes = slices.Compact(h.changes)
+			halves = append(halves, h)
+		}
+	}
+	return halves, nil
+}
+
+// writtenByText finds the tables that a statement logged as text could have
+// written: those named in it, or in any trigger, routine or view.
+func (v *visit) writtenByText(ctx context.Context, tx *transaction, reach uint64, add func(binlog.TableName, uint64, string, bool)) error {
+	var text strings.Builder
+	first := reach
+	for _, q := range tx.queries {
+		if q.offset < reach && !strings.HasPrefix(q.text, "SAVEPOINT ") && !strings.HasPrefix(q.text, "ROLLBACK TO ") {
+			first = min(first, q.offset)
+			text.WriteString(q.text + "\n")
+		}
+	}
+	if first == reach {
+		return nil
+	}
+	for _, sql := range []string{
+		"SELECT ACTION_STATEMENT FROM information_schema.TRIGGERS WHERE TRIGGER_SCHEMA <> 'sys'",
+		"SELECT ROUTINE_DEFINITION FROM information_schema.ROUTINES WHERE ROUTINE_SCHEMA <> 'sys'",
+		"SELECT VIEW_DEFINITION FROM information_schema.VIEWS WHERE TABLE_SCHEMA NOT IN ('sys', 'mysql')",
+	} {
+		bodies, err := v.replica.Query(ctx, sql)
+		if err != nil {
+			return err
+		}
+		text.WriteString(strings.Join(slices.Concat(bodies.Rows...), "\n") + "\n")
+	}
+	tables, err := v.replica.Query(ctx, "SELECT t.TABLE_SCHEMA, t.TABLE_NAME "+tablesWithEngines+keepsRows+
+		" AND t.TABLE_TYPE = 'BASE TABLE' AND t.TABLE_SCHEMA NOT IN ('mysql', 'performance_schema')")
+	mentioned := strings.ToLower(text.String())
+	for _, row := range tables.Rows {
+		if strings.Contains(mentioned, strings.ToLower(row[1])) {
+			add(binlog.TableName{Database: row[0], Name: row[1]}, first, "statements logged as text", false)
+		}
+	}
+	return err
+}
+
+func (v *visit) checkHalves(tx *transaction, halves []half) (*obstacle, string) {
+	open := slices.DeleteFunc(slices.Clone(halves), func(h half) bool { return slices.Contains(v.Undone, h.table.String()) })
+	switch {
+	case len(halves) == 0:
+		return nil, "No non-transactional table holds a part of the transaction."
+	case len(open) == 0:
+		return nil, fmt.Sprintf("You have put right %s.", list(halves, ", "))
+	}
+	return &obstacle{
+		fmt.Sprintf("A part of the transaction may remain in %s, and would be applied twice.", list(open, ", ")),
+		func() { v.adviseUndo(tx, halves); v.adviseCopy(halves) },
+	}, ""
+}
+
+func (v *visit) adviseUndo(tx *transaction, halves []half) {
+	v.say("Either undo the rows. The replica may have applied these, once for each attempt:")
+	names := make([]string, len(halves))
+	for i, h := range halves {
+		names[i] = h.table.String()
+		note := ""
+		if h.foreign {
+			note = ", also with rows meant for another table, which read as garbage"
+		}
+		v.item("-", "%s: %s from offset %d on%s", h.table, strings.Join(h.changes, ", "), h.first, note)
+	}
+	v.say("List the transaction's rows:")
+	v.commands(v.listRows(tx)...)
+	v.say("On the replica, after SET sql_log_bin = 0, take back those that are there, last first: delete what was inserted, " +
+		"set updated rows to their old values, insert what was deleted. Your statements fire triggers, so take back their rows too. Then run doctor again with:")
+	v.commands("--undone " + shellWord(strings.Join(names, ",")))
+}
+
+// listRows reads through the proxy, because mysqlbinlog is misled by a shared id as a replica is.
+func (v *visit) listRows(tx *transaction) []string {
+	host, port, err := net.SplitHostPort(v.Proxy)
+	if err != nil {
+		host, port = "PROXY_HOST", "PROXY_PORT"
+	}
+	return []string{fmt.Sprintf("mysqlbinlog -R -h %s -P %s -u %s -p -v --base64-output=DECODE-ROWS --start-position=%d --stop-position=%d %s",
+		shellWord(host), shellWord(port), shellWord(v.status.get("Master_User")), tx.start.Offset, tx.end, shellWord(tx.start.File))}
+}
+
+// adviseCopy has the replica leave the tables alone until it has reached the moment of the copy.
+func (v *visit) adviseCopy(halves []half) {
+	var ignores, names []string
+	byDatabase := map[string]string{}
+	for _, h := range halves {
+		ignores, names = append(ignores, shellWord("--replicate-ignore-table="+h.table.String())), append(names, h.table.String())
+		byDatabase[h.table.Database] += " " + shellWord(h.table.Name)
+	}
+	v.say("Or copy the tables again:")
+	v.item("1.", "Restart the replica with --skip-slave-start %s", strings.Join(ignores, " "))
+	v.item("2.", "Run doctor again with --undone %s. When it has repaired the replica, STOP SLAVE.", shellWord(strings.Join(names, ",")))
+	for _, database := range slices.Sorted(maps.Keys(byDatabase)) {
+		v.item("3.", "On the primary: mysqldump --master-data=2 %s%s > copy.sql", shellWord(database), byDatabase[database])
+		v.item("4.", "On the replica: START SLAVE UNTIL the MASTER_LOG_FILE and MASTER_LOG_POS at the top of copy.sql. Once it is there: mysql %s < copy.sql", shellWord(database))
+		if len(byDatabase) > 1 {
+			v.item("", "Restart it with --skip-slave-start, without the ignore options for %s.", database)
+		}
+	}
+	v.item("5.", "Restart the replica without those options.")
+}

@@ -1,0 +1,167 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"binlogmend/internal/binlog"
+	"binlogmend/internal/wire"
+)
+
+// replica is the connection to the stalled server.
+type replica struct {
+	*wire.Client
+	variables map[string]string // global ones, by lower-case name
+}
+
+func connect(ctx context.Context, to wire.Target) (*replica, error) {
+	client, err := wire.Dial(ctx, to)
+	if err != nil && wire.Code(err) == 0 {
+		return nil, fmt.Errorf("%w; if the server crashes whenever it starts, start it with --skip-slave-start", err)
+	} else if err != nil {
+		return nil, err
+	}
+	r := &replica{Client: client}
+	if _, err = r.Query(ctx, "SET SESSION sql_mode = ''"); err == nil { // literal relies on backslash escapes
+		r.variables, err = r.pairs(ctx, "SHOW GLOBAL VARIABLES")
+	}
+	if err != nil {
+		client.Close()
+		return nil, fmt.Errorf("ask the replica for its variables: %w", err)
+	}
+	return r, nil
+}
+
+// pairs runs a SHOW statement that gives names and values.
+func (r *replica) pairs(ctx context.Context, sql string) (map[string]string, error) {
+	result, err := r.Query(ctx, sql)
+	pairs := map[string]string{}
+	for i := range result.Rows {
+		pairs[strings.ToLower(result.Value(i, "Variable_name"))] = result.Value(i, "Value")
+	}
+	return pairs, err
+}
+
+// value is the first value that a query gives, or "".
+func (r *replica) value(ctx context.Context, sql string) (string, error) {
+	result, err := r.Query(ctx, sql)
+	if err != nil || len(result.Rows) == 0 {
+		return "", err
+	}
+	return result.Rows[0][0], nil
+}
+
+var versionNumbers = regexp.MustCompile(`^(\d+\.\d+)\.(\d+)`)
+
+func (r *replica) release() (series string, patch uint64) {
+	if m := versionNumbers.FindStringSubmatch(r.variables["version"]); m != nil {
+		return m[1], number(m[2])
+	}
+	return "", 0
+}
+
+// hasBug reports whether the server is from before the fix. Such a server
+// applies a collision's rows; a later one stops at its maps.
+func (r *replica) hasBug() bool {
+	series, patch := r.release()
+	return series == "5.1" && patch < 53 || series == "5.5" && patch < 7
+}
+
+func number(text string) uint64 {
+	n, _ := strconv.ParseUint(text, 10, 64)
+	return n
+}
+
+// status is SHOW SLAVE STATUS.
+type status struct {
+	io, sql  thread
+	executed binlog.Position
+	all      wire.Result
+}
+
+// thread is the state of the IO or the SQL thread.
+type thread struct {
+	running, connecting bool
+	errno               uint64
+	message             string
+}
+
+func (r *replica) status(ctx context.Context) (status, error) {
+	all, err := r.Query(ctx, "SHOW SLAVE STATUS")
+	switch {
+	case err != nil:
+		return status{}, fmt.Errorf("SHOW SLAVE STATUS: %w", err)
+	case len(all.Rows) == 0:
+		return status{}, errors.New("SHOW SLAVE STATUS is empty: this server is no replica, or has only named connections")
+	case len(all.Rows) > 1:
+		return status{}, errors.New("this replica has several channels, and doctor handles one")
+	}
+	s := status{all: all}
+	s.executed = binlog.Position{File: s.get("Relay_Master_Log_File"), Offset: number(s.get("Exec_Master_Log_Pos"))}
+	s.io, s.sql = s.thread("IO"), s.thread("SQL")
+	return s, nil
+}
+
+func (s status) get(column string) string { return s.all.Value(0, column) }
+
+func (s status) thread(name string) thread {
+	state := s.get("Slave_" + name + "_Running")
+	return thread{
+		running: state == "Yes", connecting: state != "Yes" && state != "No",
+		errno: number(s.get("Last_" + name + "_Errno")), message: s.get("Last_" + name + "_Error"),
+	}
+}
+
+func (s status) master() string { return net.JoinHostPort(s.get("Master_Host"), s.get("Master_Port")) }
+
+// filters reports whether the replica leaves out or renames any table.
+func (s status) filters() bool {
+	return slices.ContainsFunc(s.all.Columns, func(column string) bool {
+		return strings.HasPrefix(column, "Replicate_") && !strings.HasSuffix(column, "_Ids") && s.get(column) != ""
+	})
+}
+
+// failed also goes by the text, because MySQL 5.1 reports some errors under number 0.
+func (t thread) failed() bool { return !t.running && (t.errno != 0 || t.message != "") }
+
+func (t thread) String() string {
+	state := "stopped"
+	if t.running {
+		state = "running"
+	} else if t.connecting {
+		state = "connecting"
+	}
+	if t.failed() {
+		return fmt.Sprintf("%s, error %d: %s", state, t.errno, t.message)
+	}
+	return state
+}
+
+var failedEventEnd = regexp.MustCompile(`end_log_pos (\d+)\D*$`)
+
+// failedEvent is the low 32 bits of where the event ends that the error is about, if it says.
+func (t thread) failedEvent() (end uint32, known bool) {
+	m := failedEventEnd.FindStringSubmatch(t.message)
+	if m == nil {
+		return 0, false
+	}
+	return uint32(number(m[1])), true
+}
+
+// mayBeTheBug reports whether the error is one that damaged events give. Rows in the wrong table can fail in any way.
+func (t thread) mayBeTheBug() bool {
+	switch t.errno {
+	case mysql.ER_KEY_NOT_FOUND, mysql.ER_DUP_ENTRY, mysql.ER_SLAVE_FATAL_ERROR, mysql.ER_SLAVE_CORRUPT_EVENT:
+		return true
+	}
+	_, inRows := t.failedEvent()
+	return inRows
+}

@@ -1,0 +1,154 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"time"
+
+	"binlogmend/internal/binlog"
+)
+
+// changeMaster gives the statements that point the replica elsewhere. They
+// repeat the settings that a server would otherwise reset along the way.
+func (v *visit) changeMaster(ctx context.Context, address string, from binlog.Position) []string {
+	host, port, _ := net.SplitHostPort(address) // the caller has checked it
+	sql := fmt.Sprintf("CHANGE MASTER TO MASTER_HOST=%s, MASTER_PORT=%s, %s", literal(host), port, v.coordinates(from))
+	period, _ := v.replica.value(ctx, "SELECT HEARTBEAT_INTERVAL FROM performance_schema.replication_connection_configuration")
+	counts, _ := v.replica.pairs(ctx, "SHOW GLOBAL STATUS LIKE 'Slave_heartbeat_period'") // a server has either, or no heartbeats
+	if seconds, err := strconv.ParseFloat(cmp.Or(period, counts["slave_heartbeat_period"]), 64); err == nil {
+		sql += ", MASTER_HEARTBEAT_PERIOD=" + strconv.FormatFloat(seconds, 'f', -1, 64)
+	}
+	if v.replica.variables["relay_log_purge"] == "OFF" {
+		return []string{sql, "SET GLOBAL relay_log_purge = 0"}
+	}
+	return []string{sql}
+}
+
+// coordinates are the options of CHANGE MASTER that name a position, for the proxy serves no GTIDs.
+func (v *visit) coordinates(at binlog.Position) string {
+	options := fmt.Sprintf("MASTER_LOG_FILE=%s, MASTER_LOG_POS=%d", literal(at.File), at.Offset)
+	if gtid := v.status.get("Using_Gtid"); gtid != "" && gtid != "No" {
+		options += ", MASTER_USE_GTID=no"
+	} else if v.status.get("Auto_Position") == "1" {
+		options += ", MASTER_AUTO_POSITION=0"
+	}
+	return options
+}
+
+// startSlave keeps an UNTIL, which a plain START SLAVE would drop.
+func (v *visit) startSlave() string {
+	if s := v.status; s.get("Until_Condition") == "Master" {
+		return fmt.Sprintf("START SLAVE UNTIL MASTER_LOG_FILE=%s, MASTER_LOG_POS=%d", literal(s.get("Until_Log_File")), number(s.get("Until_Log_Pos")))
+	}
+	return "START SLAVE"
+}
+
+// checkStart looks for what would make starting the replica do more, or less, than it should.
+func (v *visit) checkStart() *obstacle {
+	if n := number(v.status.get("Skip_Counter")); n > 0 {
+		return &obstacle{text: fmt.Sprintf("sql_slave_skip_counter is %d, so START SLAVE would skip events. Run SET GLOBAL sql_slave_skip_counter = 0.", n)}
+	}
+	if until := v.status.get("Until_Condition"); until != "None" && until != "Master" {
+		return &obstacle{text: fmt.Sprintf("The replica was started with an UNTIL (%s) that cannot be kept. Start it with UNTIL MASTER_LOG_FILE, or with none.", until)}
+	}
+	return nil
+}
+
+func terminated(statements []string) []string {
+	lines := make([]string, len(statements))
+	for i, sql := range statements {
+		lines[i] = sql + ";"
+	}
+	return lines
+}
+
+// run shows each statement, and runs it.
+func (v *visit) run(ctx context.Context, statements ...string) error {
+	for _, sql := range statements {
+		v.commands(sql + ";")
+		if _, err := v.replica.Query(ctx, sql); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// hold stops the replica, and makes sure that it stands where it was examined.
+func (v *visit) hold(ctx context.Context) error {
+	if err := v.run(ctx, "STOP SLAVE"); err != nil {
+		return err
+	}
+	now, err := v.replica.status(ctx)
+	if err == nil && (now.executed != v.status.executed || now.sql != v.status.sql || now.master() != v.status.master() ||
+		now.get("Skip_Counter") != v.status.get("Skip_Counter")) {
+		return errors.New("someone else has started or changed the replica meanwhile; it is stopped now, so run doctor again")
+	}
+	return err
+}
+
+// repoint is the cure for the bug.
+func (v *visit) repoint(ctx context.Context, tx *transaction) (Outcome, error) {
+	back := v.changeMaster(ctx, v.status.master(), v.status.executed)
+	v.say("Repairing:")
+	if err := v.hold(ctx); err != nil {
+		return Refused, err
+	}
+	if err := v.run(ctx, append(v.changeMaster(ctx, v.Proxy, v.status.executed), v.startSlave())...); err != nil {
+		return NotCured, err
+	}
+	now, err := v.await(ctx, binlog.Position{File: tx.start.File, Offset: tx.end})
+	if err == nil {
+		return v.cured(now, "The replica has passed the damaged statement, and follows the proxy."), nil
+	}
+	v.say("Not cured: %v.", err)
+	if now.executed == v.status.executed && !now.io.running {
+		v.say("The replica must reach the proxy as %s, and log in there. Nothing is lost, for the primary has the events. To point it back:", v.Proxy)
+		v.commands(terminated(append([]string{"STOP SLAVE"}, back...))...)
+	}
+	return NotCured, nil
+}
+
+// await waits until the replica has executed up to a position. It then watches a
+// little longer, so as not to call a replica cured that fails on its next event.
+func (v *visit) await(ctx context.Context, goal binlog.Position) (status, error) {
+	const pause, grace = 20 * time.Millisecond, time.Second
+	deadline := time.Now().Add(v.Wait)
+	for passed := false; ; time.Sleep(pause) {
+		now, err := v.replica.status(ctx)
+		if err != nil {
+			return now, err
+		}
+		if !passed && now.executed.Compare(goal) >= 0 {
+			passed, deadline = true, time.Now().Add(grace)
+		}
+		idle := now.executed == binlog.Position{File: now.get("Master_Log_File"), Offset: number(now.get("Read_Master_Log_Pos"))}
+		late := time.Now().After(deadline)
+		switch {
+		case passed && (late || idle && now.io.running || !now.sql.running):
+			return now, nil
+		case passed:
+		case !now.sql.running:
+			return now, fmt.Errorf("the SQL thread has %s", now.sql)
+		case now.io.failed() && (idle || late):
+			return now, fmt.Errorf("the IO thread is %s", now.io)
+		case late:
+			return now, fmt.Errorf("after %s the replica is still at %s, and still trying; watch SHOW SLAVE STATUS", v.Wait, now.executed)
+		}
+	}
+}
+
+func (v *visit) cured(now status, what string) Outcome {
+	v.say("Cured. %s It has executed up to %s.", what, now.executed)
+	for _, t := range []thread{now.sql, now.io} {
+		if t.failed() {
+			v.say("But a thread is now %s", t)
+			v.say("Run doctor again for that.")
+			return Unrelated
+		}
+	}
+	return Running
+}
