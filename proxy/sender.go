@@ -21,6 +21,7 @@ type sender struct {
 	mu       sync.Mutex // the clock's turn comes between batches, and so between transactions
 	writer   *wire.EventWriter
 	cursor   *detour.Cursor
+	drifts   bool // it has been logged that the lengths sent no longer add up to true positions
 	finished bool
 }
 
@@ -89,6 +90,11 @@ func (o *sender) sendUnit(b *source.Batch, u *source.Unit) error {
 		refusal = o.session.review(verdict)
 	}
 	step.Size = events.Size()
+	if (u.Split || step.Skip) && !o.session.server && !o.drifts {
+		o.drifts = true
+		o.session.log.Warn("a client that is no server got a split or skipped transaction: from here on, the '# at' and the "+
+			"--stop-position of mysqlbinlog count the bytes sent, not the primary's positions", "at", o.position().String())
+	}
 	if o.cursor.Has(u.Start) {
 		has, err := o.cursor.Resume(&step, events.Reader(), refusal)
 		if err != nil {

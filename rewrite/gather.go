@@ -85,18 +85,28 @@ func (r *Rewriter) gather() (*reading.Statement, error) {
 	return s, r.readBegin(s)
 }
 
-// readBegin notes what the transaction's BEGIN says of the connection that ran it.
+// readBegin notes what the transaction's BEGIN says of the connection that ran it, and whether s comes next.
 func (r *Rewriter) readBegin(s *reading.Statement) error {
-	for offset := r.in.start; offset < r.in.end; {
+	begun := false
+	for offset := r.in.start; offset < s.Start; {
 		e, role, err := r.event(offset)
-		if err != nil || role != binlog.RoleBegin && role != binlog.RolePrefix {
+		if err != nil {
 			return err
 		}
-		if begin, err := binlog.ParseQuery(e, r.tx.Checksum); err == nil && e.Type() == binlog.QueryEvent {
-			s.Thread, s.BeginStatus = begin.Thread, bytes.Clone(begin.Status)
-			break
+		query, malformed := binlog.ParseQuery(e, r.tx.Checksum)
+		isQuery := e.Type() == binlog.QueryEvent && malformed == nil
+		switch {
+		case role == binlog.RoleBegin:
+			if begun = true; isQuery {
+				s.Thread, s.BeginStatus = query.Thread, bytes.Clone(query.Status)
+			}
+		case role == binlog.RolePrefix:
+		case isQuery && bytes.HasPrefix(query.Text, []byte("# Dummy event")): // MariaDB's stand-in for an annotation
+		default:
+			return nil
 		}
 		offset += uint64(len(e))
 	}
+	s.First = begun
 	return nil
 }

@@ -11,6 +11,7 @@ type Statement struct {
 	Thread      uint32          // the connection that ran it; 0 if the log does not say
 	BeginStatus []byte          // the status variables of its BEGIN; nil if the log has none
 	Timestamp   uint32          // when it began
+	First       bool            // it is its transaction's first: only the BEGIN and events that annotate it come before
 	Ended       bool            // its last event has the end-of-statement flag
 	Tables      []Table         // every mapped table, with a bad id or not, in the order of the maps
 	Events      []Event         // in order; those with no rows are left out
