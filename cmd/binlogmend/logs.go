@@ -40,7 +40,7 @@ func (f *logFlags) open(paths []string) (files []logfile.File, options logfile.O
 	if err != nil || f.config == "" {
 		return files, options, func() {}, err
 	}
-	cfg, err := config.Load(f.config)
+	cfg, err := config.LoadOffline(f.config)
 	if err != nil {
 		return nil, options, nil, err
 	}

@@ -22,7 +22,7 @@ func Between(files []File, from, until binlog.Position) ([]File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if first > last || first == last && until.File != "" && until.Offset < from.Offset {
+	if first > last || first == last && until.Offset != 0 && until.Offset < from.Offset {
 		return nil, fmt.Errorf("the end, %s, lies before the start, %s", until, from)
 	}
 	return files[first : last+1], nil
