@@ -237,3 +237,10 @@ func TestWorkOnFilesNeedsNoPrimary(t *testing.T) {
 		}
 	}
 }
+
+func TestTableNamesTakeEscapes(t *testing.T) {
+	c := mustParse(t, minimal+"rules: [{at: 'f.1:4', rows: [\"shop.`a\\x1b\\t\\nb`\"]}]")
+	if got := c.Rules[0].Rows[0].Name; got != "a\x1b\t\nb" {
+		t.Errorf("got %q", got)
+	}
+}

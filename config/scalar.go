@@ -27,6 +27,21 @@ func (v value) text() string {
 	return v.literal()
 }
 
+// textWithEscapes also takes control characters that are written as escapes, since a
+// table's name may hold any. Elsewhere they come from a backslash that was meant as itself.
+func (v value) textWithEscapes() string {
+	if v.present() && v.node.Style == yaml.DoubleQuotedStyle && strings.ContainsFunc(v.node.Value, unicode.IsControl) &&
+		strings.Contains(v.file.line(v.node.Line), `\`) && !v.hidesCharacter() {
+		return v.node.Value
+	}
+	return v.text()
+}
+
+// hidesCharacter holds if an invisible character stands in the file itself, and not as an escape.
+func (v value) hidesCharacter() bool {
+	return strings.ContainsFunc(v.node.Value, func(r rune) bool { return hidden(r) && strings.ContainsRune(v.file.line(v.node.Line), r) })
+}
+
 // literal refuses whatever would make the value differ from what its writer sees.
 func (v value) literal() string {
 	if !v.present() {
@@ -42,7 +57,7 @@ func (v value) literal() string {
 		v.fail("holds a line break or a control character: write it on one line in 'single quotes', where a backslash is plain text")
 	case plain && strings.IndexAny(s, "“”„‘’«") == 0:
 		v.fail("starts with a typographic quote: use 'straight quotes'")
-	case strings.ContainsFunc(s, func(r rune) bool { return hidden(r) && strings.ContainsRune(v.file.line(v.node.Line), r) }):
+	case v.hidesCharacter():
 		v.fail(`holds a no-break space or another invisible character: remove it or, if it is meant, write it as \u00a0 in "double quotes"`)
 	case plain && s != "" && !strings.Contains(v.file.line(v.node.Line), s):
 		v.fail("runs on into the next line: check that line's indentation, and the space after its colon")

@@ -35,7 +35,7 @@ func unquoteName(name string) (text string, quoted bool) {
 
 // names gives the two parts of database.table as they are written.
 func (v value) names() (database, table string) {
-	m := tablePattern.FindStringSubmatch(v.text())
+	m := tablePattern.FindStringSubmatch(v.textWithEscapes())
 	if m == nil {
 		v.refuse("is no table: write a list of database.table, such as [shop.orders, 'shop.`odd name`']")
 		return "", ""
