@@ -63,10 +63,7 @@ func soak(o options) error {
 		g.log.SetOutput(io.MultiWriter(journal, os.Stdout))
 	}
 	defer g.Close()
-	flavor := testbed.MariaDB
-	if os.Getenv("BINLOGMEND_LEGACY_MYSQL") != "" || testbed.Legacy.Installed() {
-		flavor = testbed.Legacy
-	}
+	flavor := primaryFlavor()
 	fmt.Printf("%d faults with seed %d and a %s primary; progress is in %s\n", o.faults, o.seed, flavor, journal.Name())
 	if err = g.start(ctx, flavor); err == nil {
 		err = g.run(ctx, o.seed, o.faults)
@@ -76,4 +73,12 @@ func soak(o options) error {
 	}
 	g.report.print(os.Stdout)
 	return os.RemoveAll(dir)
+}
+
+// primaryFlavor is the server with the real bug, if there is one.
+func primaryFlavor() testbed.Flavor {
+	if os.Getenv("BINLOGMEND_LEGACY_MYSQL") != "" || testbed.Legacy.Installed() {
+		return testbed.Legacy
+	}
+	return testbed.MariaDB
 }

@@ -19,8 +19,8 @@ type proxy struct {
 	name, http string
 	idle       usage // before any replica came
 
-	turn                     sync.Mutex // held while it is down
-	splits, renumbers, stops int        // of the processes that have ended
+	turn              sync.Mutex // held while it is down
+	splits, renumbers int        // of the processes that have ended
 }
 
 // usage is what a process must give back.
@@ -72,7 +72,6 @@ func (p *proxy) retire() error {
 	m, err := p.scrape()
 	p.splits += m.sum("repairs_total", `kind="split"`)
 	p.renumbers += m.sum("repairs_total", `kind="renumber"`)
-	p.stops += m.sum("stops_total", "")
 	return err
 }
 

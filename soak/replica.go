@@ -106,7 +106,7 @@ func (g *rig) revive(ctx context.Context, r *replica, status testbed.Status) err
 	}
 	if trait := r.trait(status); trait != "" {
 		g.report.stopped(trait)
-		return r.restartFromExecuted(ctx)
+		return startSlave(ctx, r)
 	}
 	i := g.incidents.explain(r, status)
 	if i == nil {
@@ -131,17 +131,6 @@ func (r *replica) trait(status testbed.Status) string {
 }
 
 func startSlave(_ context.Context, r *replica) error { return r.Exec("START SLAVE") }
-
-func (r *replica) restartFromExecuted(context.Context) error {
-	if err := r.Exec("STOP SLAVE"); err != nil {
-		return err
-	}
-	status, err := r.Status()
-	if err != nil {
-		return err
-	}
-	return r.Follow(r.link.addr, status.Executed)
-}
 
 // reach waits until the replica has executed up to a position, through any stops on the way.
 func (r *replica) reach(ctx context.Context, position binlog.Position) error {

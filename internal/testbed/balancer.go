@@ -1,12 +1,15 @@
 package testbed
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+
+	"binlogmend/internal/corpus"
 )
 
 // Backend is a proxy as a load balancer knows it.
@@ -33,44 +36,52 @@ func HAProxy() (string, error) {
 	return "", errors.New("haproxy is not installed: run `make test-deps`")
 }
 
-const balancerConfig = `global
-  nbthread 1
-  maxconn 200
-defaults
-  mode tcp
-  timeout connect 2s
-  timeout check 10s
-  timeout client 1h
-  timeout server 1h
-  option redispatch 1
-listen replicas
-  bind %s
-  balance roundrobin
-  option httpchk GET /readyz
-  default-server inter 500ms downinter 100ms rise 1 fall 1
-`
-
-// LaunchBalancer starts HAProxy, and waits until it listens. The caller must Close it.
-func LaunchBalancer(backends ...Backend) (*Balancer, error) {
+// LaunchBalancer starts HAProxy with the example in deploy/, and waits until it listens. The caller must Close it.
+func LaunchBalancer(first, second Backend) (*Balancer, error) {
 	program, err := HAProxy()
 	if err != nil {
 		return nil, err
 	}
-	dir, err := os.MkdirTemp("", "testbed-haproxy-")
+	b := &Balancer{Addr: FreeAddress()}
+	config, err := balancerConfig(b.Addr, first, second)
 	if err != nil {
 		return nil, err
 	}
-	b := &Balancer{Addr: FreeAddress(), dir: dir}
-	config := fmt.Appendf(nil, balancerConfig, b.Addr)
-	for i, backend := range backends {
-		_, port, _ := net.SplitHostPort(backend.HTTP)
-		config = fmt.Appendf(config, "  server proxy%d %s check port %s\n", i+1, backend.Addr, port)
+	if b.dir, err = os.MkdirTemp("", "testbed-haproxy-"); err != nil {
+		return nil, err
 	}
 	if err := b.start(program, config); err != nil {
 		defer b.Close()
 		return nil, fmt.Errorf("start haproxy: %w\n%s", err, tail(b.Log()))
 	}
 	return b, nil
+}
+
+// balancerConfig changes only the example's addresses, and how often it checks.
+func balancerConfig(listen string, first, second Backend) ([]byte, error) {
+	root, err := corpus.Root()
+	if err != nil {
+		return nil, err
+	}
+	config, err := os.ReadFile(filepath.Join(root, "deploy", "haproxy", "haproxy.cfg"))
+	if err != nil {
+		return nil, err
+	}
+	for from, to := range map[string]string{
+		"bind :3306": "bind " + listen, "inter 2s": "inter 250ms downinter 100ms",
+		"192.0.2.11:3307 check port 9307": first.server(), "192.0.2.12:3307 check port 9307": second.server(),
+	} {
+		if !bytes.Contains(config, []byte(from)) {
+			return nil, fmt.Errorf("deploy/haproxy/haproxy.cfg no longer holds %q", from)
+		}
+		config = bytes.ReplaceAll(config, []byte(from), []byte(to))
+	}
+	return config, nil
+}
+
+func (b Backend) server() string {
+	_, port, _ := net.SplitHostPort(b.HTTP)
+	return b.Addr + " check port " + port
 }
 
 func (b *Balancer) start(program string, config []byte) (err error) {
