@@ -25,7 +25,7 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.IgnoreCurrent()) }
 
 // background runs a server on an address until the test ends or stop is called.
-func background(t *testing.T, address string, serve func(context.Context, net.Listener)) (stop func()) {
+func background(t testing.TB, address string, serve func(context.Context, net.Listener)) (stop func()) {
 	t.Helper()
 	listener, err := net.Listen("tcp", address)
 	testbed.Must(t, err)
@@ -136,7 +136,7 @@ type running struct {
 
 const account = "accounts: [{user: repl, password: secret}, {user: picky, password: secret, ignores: [shop.audit, shop.outbox]}]\n"
 
-func parseConfig(t *testing.T, primary, extra string) *config.Config {
+func parseConfig(t testing.TB, primary, extra string) *config.Config {
 	t.Helper()
 	text := fmt.Sprintf("primary: {address: %q, user: %s, password: ''}\nschema_evidence: false\n", primary, fileprimary.User)
 	cfg, err := config.Parse("test.yaml", []byte(text+account+extra))
@@ -144,7 +144,7 @@ func parseConfig(t *testing.T, primary, extra string) *config.Config {
 	return cfg
 }
 
-func startProxy(t *testing.T, primary, extra string) *running {
+func startProxy(t testing.TB, primary, extra string) *running {
 	t.Helper()
 	p := &running{address: testbed.FreeAddress(), log: new(logBuffer)}
 	var err error
