@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"cmp"
+	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -58,6 +59,10 @@ func (d *damage) observer(live bool) func(*rewrite.Finding) {
 			noted.Store(&f.Bad[0])
 			d.note(f, live)
 		}
+		for _, rule := range f.Rules {
+			// The line is in the message, so that the log does not take another rule's use for a repeat.
+			d.log.Warn(fmt.Sprintf("used the rule on line %d", rule.Line), "at", f.At.String(), "rule", fmt.Sprintf("%.300s", rule))
+		}
 		if f.Refusal == nil {
 			d.count(f)
 		}
@@ -76,11 +81,8 @@ func (d *damage) count(f *rewrite.Finding) {
 	if f.Split {
 		kind = split
 	}
-	for _, rule := range f.Rules {
-		if rule.Skip {
-			kind = skipped
-		}
-		d.log.Warn("used a rule", "at", f.At.String(), "line", rule.Line, "rule", rule.String())
+	if len(f.Rules) > 0 && f.Rules[0].Skip {
+		kind = skipped
 	}
 	d.repairs[kind][f.Basis].Add(1)
 }
@@ -107,9 +109,9 @@ func (d *damage) note(f *rewrite.Finding, live bool) {
 	}
 }
 
-// cure is the statement that gives a table a sound id. Only a restart brings ids back under 2^32.
+// cure is the statement that gives a table a sound id. Only a restart brings ids back into 32 bits.
 func cure(table rewrite.Table, id uint64) string {
-	if id >= 1<<32 {
+	if id >= 1<<32-1 {
 		return ""
 	}
 	return heal.Statement(table)

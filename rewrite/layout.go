@@ -14,6 +14,7 @@ type layout struct {
 	tables []reading.Table
 	newIDs []uint64 // of each table; 0 while it needs none
 	mapIDs []uint64 // to send for each map of the latest run
+	fresh  []int32  // the tables that only the latest run maps, or maps under another id
 	groups []*group
 	bad    []BadID
 
@@ -79,6 +80,7 @@ func (l *layout) names(tables []int32) []Table {
 // add takes in a run of maps. Ids that an earlier run was sent under stay as they are.
 func (l *layout) add(maps []binlog.TableMap) error {
 	run := make([]member, len(maps))
+	l.fresh = nil
 	for i, m := range maps {
 		table, err := l.addTable(m)
 		if err != nil {
@@ -128,7 +130,7 @@ func (l *layout) join(m member) {
 	if _, known := l.members[m]; known {
 		return
 	}
-	l.members[m] = -1
+	l.members[m], l.fresh = -1, append(l.fresh, m.table)
 	g := l.byID[m.id]
 	if g == nil {
 		g = &group{id: m.id, renumber: outOfRange(m.id) || l.taken[m.id]}

@@ -68,7 +68,7 @@ func (r *Rewriter) mendMaps() error {
 		return err
 	}
 	var l *layout
-	inForce := r.stmt.layout
+	inForce, hadRows := r.stmt.layout, r.stmt.hadRows
 	if inForce == nil {
 		l, err = r.layouts.get()
 	} else {
@@ -79,8 +79,12 @@ func (r *Rewriter) mendMaps() error {
 		return r.refusal(Corrupt, start, nil, err.Error())
 	}
 	s := &r.stmt
-	s.layout, s.partial = l, inForce != nil
+	s.layout, s.partial, s.hadRows = l, inForce != nil, hadRows
 	s.finding.At, s.finding.Timestamp, s.finding.Bad = Position{File: r.tx.Start.File, Offset: start}, timestamp, l.bad
+	if hadRows && len(l.fresh) > 0 {
+		// A replica opens a statement's tables at its first rows, and ignores later maps.
+		r.refuse(r.refusal(NoMap, start, l.names(l.fresh), "the map comes after the statement's first rows"))
+	}
 	for _, id := range l.mapIDs {
 		e, err := r.in.at(r.in.next)
 		if err != nil {

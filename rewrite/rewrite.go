@@ -1,6 +1,6 @@
 // Package rewrite mends the table ids of one transaction at a time.
 //
-// An id is bad if it is 0, is 2^32 or more, or is shared by different tables in
+// An id is bad if it is 0, is 2^32-1 or more, or is shared by different tables in
 // one statement. A table with a bad id to itself is renumbered. Where tables
 // share an id, each row goes to the only table that can have written it, and an
 // event with rows of several tables is split. Where that is not certain, the
@@ -24,6 +24,12 @@ type (
 	Table = binlog.TableName
 	// Position is a file and an offset in the primary's binlog.
 	Position = binlog.Position
+	// Event is the bytes of one whole event.
+	Event = binlog.Event
+	// Statement is what Evidence is shown.
+	Statement = reading.Statement
+	// Row is the claim that some bytes of a Statement's event are a row of one of its tables.
+	Row = reading.Row
 )
 
 // Transaction is the events from BEGIN to the end, laid end to end as in the file.
@@ -39,7 +45,7 @@ type Transaction struct {
 type Evidence interface {
 	// Narrow removes the readings of an open statement that cannot have
 	// happened. An error is a passing failure, not a lack of evidence.
-	Narrow(context.Context, *reading.Statement) error
+	Narrow(context.Context, *Statement) error
 }
 
 // Rewriter repairs transactions. The zero value judges by the bytes alone. It

@@ -14,6 +14,7 @@ type statement struct {
 	layout    *layout
 	firstRows uint64 // the offset after its maps
 	partial   bool   // more maps came between its rows, so this is only a part of it
+	hadRows   bool
 	finding   Finding
 	open      *openStatement // set from its first open event on
 }
@@ -38,6 +39,7 @@ func (r *Rewriter) mendRows(ctx context.Context, e binlog.Event, offset uint64) 
 		}
 		return r.refusal(NoMap, offset, nil, fmt.Sprintf("table id %d", e.TableID()))
 	}
+	r.stmt.hadRows = true
 	rule := r.Rules.rowsAt(r.tx.Start.File, offset)
 	if !g.shared() && rule == nil {
 		return r.sendAs(e, g, g.tables[0])
@@ -48,7 +50,7 @@ func (r *Rewriter) mendRows(ctx context.Context, e binlog.Event, offset uint64) 
 	readings, refusal := r.read(e, offset, g, rule)
 	if refusal != nil {
 		r.refuse(refusal)
-		return r.sendAs(e, g, g.tables[0])
+		return r.sendAs(e, g, l.byName[refusal.Tables[0]]) // one that a replica must ignore to get it
 	}
 	open := readings.Open()
 	if open && r.stmt.open == nil {

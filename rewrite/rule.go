@@ -37,7 +37,7 @@ func (r *Rule) origin() string {
 }
 
 func (r *Rule) onlyNames(table Table) bool {
-	return r != nil && !slices.ContainsFunc(r.Rows, func(t Table) bool { return t != table })
+	return r != nil && len(r.Rows) > 0 && !slices.ContainsFunc(r.Rows, func(t Table) bool { return t != table })
 }
 
 // follow gives the reading that the rule names, or nil if it is not among these.

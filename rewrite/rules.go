@@ -1,14 +1,15 @@
 package rewrite
 
 import (
+	"encoding/binary"
 	"errors"
 	"hash/crc32"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"binlogmend/internal/binlog"
+	"binlogmend/internal/reading"
 )
 
 // Rules is a set of rules that never changes. Nil is the empty set.
@@ -104,7 +105,8 @@ func (r *Rewriter) applySkips() error {
 // digest sums up what, beyond its bytes, decided a transaction. It is part of a detour's name.
 type digest struct {
 	parts    map[string]bool
-	bySchema uint32 // a sum of the statements that the schema settled
+	events   uint32 // that needed a choice, so far
+	bySchema uint32 // a sum of what the schema left of them
 }
 
 func (d *digest) add(part string) {
@@ -114,9 +116,18 @@ func (d *digest) add(part string) {
 	d.parts[part] = true
 }
 
-// addSchema matters only beside a rule, which might settle this statement in another way next time.
-func (d *digest) addSchema(offset uint64) {
-	d.bySchema = crc32.Update(d.bySchema, crc32.IEEETable, strconv.AppendUint(nil, offset, 10))
+// addEvent notes what the schema left of an event. That matters only beside a
+// rule or a doubt, with which the event could go out in another way next time.
+// Offsets stay out of it, so that transactions of one shape share a detour.
+func (d *digest) addEvent(left reading.Graph, narrowed bool) {
+	if d.events++; !narrowed {
+		return
+	}
+	text := binary.LittleEndian.AppendUint32(nil, d.events)
+	for _, row := range left {
+		text = binary.LittleEndian.AppendUint32(text, uint32(row.Table))
+	}
+	d.bySchema = crc32.Update(d.bySchema, crc32.IEEETable, text)
 }
 
 func (d *digest) sum() uint32 {

@@ -6,15 +6,16 @@ import "binlogmend/internal/binlog"
 // need not go through Repair. It may suspect a sound one, but never passes a
 // damaged one. The zero value is ready for a transaction's first event.
 type Screen struct {
-	ids [32]uint64 // of the current statement
-	n   int
+	ids  [32]uint64 // of the current statement
+	n    int
+	rows bool // it has had some
 }
 
 // Pass reports whether the next event of the transaction is plainly sound.
 func (s *Screen) Pass(e binlog.Event, role binlog.Role) bool {
 	switch role {
 	case binlog.RoleQuery, binlog.RoleBegin, binlog.RoleEnd:
-		s.n = 0
+		s.Reset()
 	case binlog.RoleTableMap, binlog.RoleRows:
 		return len(e) >= binlog.TableHeadSize && s.passID(e, role)
 	}
@@ -27,12 +28,12 @@ func (s *Screen) passID(e binlog.Event, role binlog.Role) bool {
 		mapped = mapped || known == id
 	}
 	if role == binlog.RoleRows {
-		if e.EndsStatement() {
-			s.n = 0
+		if s.rows = true; e.EndsStatement() {
+			s.Reset()
 		}
 		return mapped
 	}
-	if mapped || outOfRange(id) || s.n == len(s.ids) {
+	if mapped || s.rows || outOfRange(id) || s.n == len(s.ids) {
 		return false
 	}
 	s.ids[s.n] = id
@@ -41,7 +42,8 @@ func (s *Screen) passID(e binlog.Event, role binlog.Role) bool {
 }
 
 // Reset readies s for another transaction.
-func (s *Screen) Reset() { s.n = 0 }
+func (s *Screen) Reset() { s.n, s.rows = 0, false }
 
-// outOfRange reports whether an id is bad in itself. A 5.1 replica keeps 32 bits of it (bug #67352).
-func outOfRange(id uint64) bool { return id == 0 || id >= 1<<32 }
+// outOfRange reports whether an id is bad in itself. A 5.1 replica keeps 32
+// bits of it (bug #67352), and MariaDB takes 32 ones for the dummy's and drops the rows.
+func outOfRange(id uint64) bool { return id == 0 || id >= 1<<32-1 }

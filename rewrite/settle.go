@@ -35,7 +35,6 @@ func (r *Rewriter) settle(ctx context.Context, offset uint64) error {
 	if len(d.left) == 0 {
 		if d.needsSchema {
 			r.stmt.finding.Basis = BySchema
-			r.digest.addSchema(offset)
 		}
 		return nil
 	}
@@ -112,15 +111,15 @@ func (r *Rewriter) left(byBytes reading.Graph, offset uint64, rule *Rule) (readi
 }
 
 // eachShared calls visit with the readings of each event of the statement whose id is shared.
-func (r *Rewriter) eachShared(visit func(offset uint64, byBytes, left reading.Graph, ruled bool)) error {
+func (r *Rewriter) eachShared(visit func(offset uint64, byBytes, left reading.Graph, rule *Rule)) error {
 	_, err := r.eachRows(func(e binlog.Event, offset uint64, g *group) error {
 		if !g.shared() {
 			return nil
 		}
 		rule := r.Rules.rowsAt(r.tx.Start.File, offset)
 		if byBytes, refusal := r.read(e, offset, g, rule); refusal == nil && len(r.rows.Data) > 0 {
-			left, ruled := r.left(byBytes, offset, rule)
-			visit(offset, byBytes, left, ruled)
+			left, _ := r.left(byBytes, offset, rule)
+			visit(offset, byBytes, left, rule)
 		}
 		return nil
 	})
@@ -136,13 +135,16 @@ type doubt struct {
 
 func (r *Rewriter) doubts() (d doubt, err error) {
 	byBytes, left := map[int32]bool{}, map[int32]bool{}
-	err = r.eachShared(func(offset uint64, before, after reading.Graph, ruled bool) {
+	err = r.eachShared(func(offset uint64, before, after reading.Graph, rule *Rule) {
 		before.InDoubt(func(row reading.Row) { byBytes[row.Table] = true })
+		if rule != nil {
+			return // it settles the event, or is refused as a misfit
+		}
 		if len(left) == 0 {
 			d.first = offset
 		}
 		after.InDoubt(func(row reading.Row) { left[row.Table] = true })
-		d.needsSchema = d.needsSchema || before.Open() && !ruled
+		d.needsSchema = d.needsSchema || before.Open()
 	})
 	l := r.stmt.layout
 	d.byBytes, d.left = l.names(slices.Collect(maps.Keys(byBytes))), l.names(slices.Collect(maps.Keys(left)))
@@ -154,7 +156,7 @@ func (r *Rewriter) tryOrder(rule *Rule, from uint64) error {
 	order := standingOrder{rule: rule, tables: r.stmt.layout.tables}
 	var atFrom standingOrder
 	var misfit uint64
-	err := r.eachShared(func(offset uint64, _, left reading.Graph, _ bool) {
+	err := r.eachShared(func(offset uint64, _, left reading.Graph, _ *Rule) {
 		if offset == from {
 			atFrom = order
 		}
@@ -181,6 +183,7 @@ func (r *Rewriter) tryOrder(rule *Rule, from uint64) error {
 func (r *Rewriter) choose(byBytes reading.Graph, offset uint64, rule *Rule) reading.Graph {
 	l := r.stmt.layout
 	readings, fits := r.left(byBytes, offset, rule)
+	r.digest.addEvent(readings, !fits && len(readings) < len(byBytes))
 	switch {
 	case rule == nil:
 	case fits:
