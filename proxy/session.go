@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"runtime/debug"
+	"strings"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -85,8 +86,19 @@ func (s *session) logIn(facts *source.Facts) bool {
 		return false
 	}
 	s.proxy.refusedLogins.Add(1)
-	s.log.Warn("refused a login", "user", fmt.Sprintf("%.80s", user), "cause", fmt.Sprintf("%.300s", err))
+	s.log.Warn("refused a login", "user", fmt.Sprintf("%.80s", user), "cause", fmt.Sprintf("%.300s", err)+tlsHint(err))
 	return false
+}
+
+// tlsHint adds the fix to those errors of crypto/tls that do not suggest one. They have no types.
+func tlsHint(err error) string {
+	switch text := err.Error(); {
+	case strings.Contains(text, "offered only unsupported versions"), strings.Contains(text, "no cipher suite supported"):
+		return "; for such an old replica, set tls.legacy: true"
+	case strings.Contains(text, "bad record MAC"), strings.Contains(text, "remote error: tls"):
+		return "; the replica may not trust tls.cert: see its Last_IO_Error and its MASTER_SSL_CA"
+	}
+	return ""
 }
 
 // awaitDump answers commands until the one that asks for the binlog.

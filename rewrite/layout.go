@@ -111,7 +111,7 @@ func (l *layout) addTable(m binlog.TableMap) (int32, error) {
 	if !known {
 		index = int32(len(l.tables))
 		l.byName[m.Table] = index
-		l.tables, l.newIDs = append(l.tables, reading.Table{Name: m.Table, Columns: m.Columns}), append(l.newIDs, 0)
+		l.tables, l.newIDs = append(l.tables, reading.NewTable(m.Table, m.Columns)), append(l.newIDs, 0)
 		return index, nil
 	}
 	// An outer join's second map of a table allows NULL in every column.
@@ -123,6 +123,7 @@ func (l *layout) addTable(m binlog.TableMap) (int32, error) {
 	if !slices.Equal(columns, m.Columns) {
 		return 0, fmt.Errorf("%s is mapped twice with different columns", m.Table)
 	}
+	l.tables[index] = reading.NewTable(m.Table, columns)
 	return index, nil
 }
 

@@ -1,6 +1,7 @@
 package reading
 
 import (
+	"encoding/binary"
 	"math/bits"
 	"slices"
 
@@ -135,7 +136,14 @@ func (r *Reader) Read(ev *binlog.Rows, tables []Table, candidates []int32) (Grap
 	rows := r.rows[:0]
 	r.reached.reset(len(data), 0)
 	for at := 0; at < len(data); at = r.reached.after(at) {
+		var nulls uint64
+		if present == ev.Width && at+8 <= len(data) {
+			nulls = binary.LittleEndian.Uint64(data[at:])
+		}
 		for _, i := range candidates {
+			if nulls&tables[i].notNull != 0 {
+				continue
+			}
 			end := tables[i].imageEnd(data, at, ev.Present, present)
 			if update && end >= 0 {
 				end = tables[i].imageEnd(data, end, ev.PresentAfter, presentAfter)

@@ -16,6 +16,19 @@ import (
 type Table struct {
 	Name    binlog.TableName
 	Columns []binlog.Column // NULL is allowed where any of its maps allows it
+
+	notNull uint64 // a bit for each such column among the first 64; it only rules a row out sooner
+}
+
+// NewTable makes a Table that is quicker to rule out than a literal.
+func NewTable(name binlog.TableName, columns []binlog.Column) Table {
+	t := Table{Name: name, Columns: columns}
+	for i, c := range columns[:min(len(columns), 64)] {
+		if !c.Nullable {
+			t.notNull |= 1 << i
+		}
+	}
+	return t
 }
 
 // Value is one column of a row's image.

@@ -60,12 +60,21 @@ func Dial(ctx context.Context, to Target) (*Client, error) {
 	})
 	if err != nil {
 		_ = socket.Close()
-		if strings.Contains(err.Error(), "invalid packet") || strings.Contains(err.Error(), "mysql_old_password") {
-			err = fmt.Errorf("%w (the account may have a pre-4.1 password: set it again with old_passwords=0)", err)
-		}
-		return nil, fmt.Errorf("log in to %s as %s: %w", to.Address, to.User, err)
+		return nil, fmt.Errorf("log in to %s as %s: %w%s", to.Address, to.User, err, to.hint(err.Error()))
 	}
 	return c, nil
+}
+
+// hint names the likely fix for those failed logins that go-mysql describes only by where they broke off.
+func (to Target) hint(failure string) string {
+	has := func(part string) bool { return strings.Contains(failure, part) }
+	switch {
+	case has("invalid packet"), has("mysql_old_password"):
+		return " (the account may have a pre-4.1 password: set it again with old_passwords=0)"
+	case to.TLS != nil && to.TLS.MinVersion != tls.VersionTLS10 && (has("writeAuthHandshake") || has("tls:")) && !has("certificate"):
+		return " (the TLS handshake failed: MySQL before 5.7.28 may need primary.tls.legacy: true)"
+	}
+	return ""
 }
 
 // guard runs a go-mysql call so that it ends with ctx, and so that a malformed packet cannot panic.

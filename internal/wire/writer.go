@@ -128,6 +128,12 @@ func (w *EventWriter) payload(p []byte) {
 
 func (w *EventWriter) put(p []byte) {
 	for len(p) > 0 && w.err == nil {
+		if w.used == 0 && len(p) >= writeSize { // a copy would save no write
+			n := min(len(p), 4*writeSize) // each write must finish within the stall time
+			_, w.err = w.to.Write(p[:n])
+			p = p[n:]
+			continue
+		}
 		n := copy(w.room(), p)
 		w.used, p = w.used+n, p[n:]
 		if w.used == writeSize {
