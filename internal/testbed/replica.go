@@ -117,7 +117,9 @@ func (s *Server) Status() (Status, error) {
 	}
 	io := text("Slave_IO_Running")
 	return Status{
-		IORunning: io != "No" && io != "", Connected: io == "Yes", SQLRunning: text("Slave_SQL_Running") == "Yes",
+		// MySQL 5.1 says "No" while it connects, and shows a state only while the thread lives.
+		IORunning: io != "No" && io != "" || s.Flavor == Legacy && text("Slave_IO_State") != "",
+		Connected: io == "Yes", SQLRunning: text("Slave_SQL_Running") == "Yes",
 		Read:     binlog.Position{File: text("Master_Log_File"), Offset: number("Read_Master_Log_Pos")},
 		Executed: binlog.Position{File: text("Relay_Master_Log_File"), Offset: number("Exec_Master_Log_Pos")},
 		IOErrno:  int(number("Last_IO_Errno")), IOError: text("Last_IO_Error"),
