@@ -29,7 +29,8 @@ type sender struct {
 func newSender(s *session, request wire.DumpRequest) (out *sender, err error) {
 	out = &sender{session: s, link: &link{session: s, stallTime: s.proxy.config.Load().Limits.StallTime}}
 	out.writer = wire.NewEventWriter(out.link)
-	if s.server {
+	// A server that shares its primary's id gets this far only with replicate-same-server-id, and discards nothing.
+	if s.server && request.ServerID != s.facts.ServerID {
 		out.ownID = request.ServerID
 	}
 	out.cursor, err = detour.New(request.From, detour.Replica{

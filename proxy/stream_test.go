@@ -155,6 +155,7 @@ func TestPositionsThatNoReplicaCanHoldAreRefused(t *testing.T) {
 func TestAStopLandsBeforeItsTransactionAndSparesOtherReplicas(t *testing.T) {
 	t.Parallel()
 	source := startPrimary(t, false)
+	source.log.ServerID = 2 // the primary logs what it has replicated from there
 	source.split(1)
 	before := slices.Clone(source.truth)
 	stop := source.twins()
@@ -180,6 +181,15 @@ func TestAStopLandsBeforeItsTransactionAndSparesOtherReplicas(t *testing.T) {
 	if author.detours > 0 {
 		t.Error("a replica was led into a detour for its own events")
 	}
+}
+
+func TestAServerWithThePrimarysOwnIDGetsRepairs(t *testing.T) {
+	t.Parallel()
+	source := mixedHistory(t, false)
+	r := newReplica()
+	r.serverID = source.log.ServerID
+	testbed.Must(t, r.run(startProxy(t, source.address, "").address, never))
+	r.applied.mustEqual(t, source.truth)
 }
 
 func TestATransactionThatACrashCutShortIsNotJoinedToTheNext(t *testing.T) {
