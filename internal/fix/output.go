@@ -87,7 +87,10 @@ func (o *output) copy(events source.Events) error {
 
 // events writes events, and gives their size. If the unit has more, it stops
 // before the first whose successor's header is not in data.
-func (o *output) events(data []byte, more bool) (n int) {
+func (o *output) events(data []byte, more bool) int {
+	o.room(len(data))
+	start, n := len(o.buf), 0
+	o.buf = append(o.buf, data...)
 	for n < len(data) {
 		e, next := binlog.Event(data[n:]), binlog.XidEvent
 		size := e.Size()
@@ -96,13 +99,16 @@ func (o *output) events(data []byte, more bool) (n int) {
 		} else if more {
 			break
 		}
-		n += size
-		o.room(size)
-		o.buf = append(o.buf, e[:size]...)
-		if e = o.buf[len(o.buf)-size:]; o.mend(e, next) && o.format.Checksum {
-			e.Seal()
+		o.offset += uint64(size)
+		if closes := endsStatement[next] && lacksEnd(e[:size]); closes || e.LogPos() != uint32(o.offset) {
+			e = o.buf[start+n:][:size]
+			if o.mend(e, closes); o.format.Checksum {
+				e.Seal()
+			}
 		}
+		n += size
 	}
+	o.buf = o.buf[:start+n]
 	return n
 }
 
@@ -117,7 +123,8 @@ func (o *output) largeEvent(window []byte, from *io.SectionReader) error {
 		}
 		next = binlog.Event(header[:]).Type()
 	}
-	o.mend(head, next)
+	o.offset += uint64(size)
+	o.mend(head, endsStatement[next] && lacksEnd(head))
 	if o.format.Checksum {
 		size -= binlog.ChecksumSize
 	}
@@ -137,20 +144,19 @@ var endsStatement = [256]bool{
 	binlog.IntvarEvent: true, binlog.RandEvent: true, binlog.UserVarEvent: true,
 }
 
-// mend gives the next event's head its place in the file, and reports whether that changed it.
+func lacksEnd(e binlog.Event) bool {
+	return len(e) >= binlog.TableHeadSize && !e.EndsStatement() && e.Role(false) == binlog.RoleRows
+}
+
+// mend gives the head of the event that ends at o.offset its log_pos.
 //
 // It also supplies a missing end-of-statement flag. mysqlbinlog holds rows back
 // until it sees one, so it would print them after a later SAVEPOINT, ROLLBACK TO
 // or COMMIT, or never.
-func (o *output) mend(e binlog.Event, next binlog.Type) (changed bool) {
-	o.offset += uint64(e.Size())
-	changed = e.LogPos() != uint32(o.offset)
-	e.SetLogPos(uint32(o.offset))
-	if endsStatement[next] && len(e) >= binlog.TableHeadSize && e.Role(false) == binlog.RoleRows && !e.EndsStatement() {
-		const flags = binlog.HeaderSize + 6
-		e[flags] |= 1
+func (o *output) mend(e binlog.Event, closes bool) {
+	const flags, endOfStatement = binlog.HeaderSize + 6, 1
+	if e.SetLogPos(uint32(o.offset)); closes {
+		e[flags] |= endOfStatement
 		o.closed++
-		return true
 	}
-	return changed
 }

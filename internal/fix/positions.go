@@ -27,8 +27,12 @@ func (p *positions) open(s *stage, primary bool) error {
 func (p *positions) add(file string, old, moved uint64, primary binlog.Position) {
 	p.room(1 << 10)
 	line := append(append(p.buf, file...), '\t')
-	line = append(strconv.AppendUint(line, old, 10), '\t')
-	line = strconv.AppendUint(line, moved, 10)
+	start := len(line)
+	if line = append(strconv.AppendUint(line, old, 10), '\t'); moved == old {
+		line = append(line, line[start:len(line)-1]...)
+	} else {
+		line = strconv.AppendUint(line, moved, 10)
+	}
 	if p.primary {
 		line = append(append(append(line, '\t'), primary.File...), ':')
 		line = strconv.AppendUint(line, primary.Offset, 10)

@@ -128,7 +128,10 @@ func (s *stage) discard() {
 	}
 }
 
-const bufferSize = 128 << 10
+const (
+	bufferSize    = 128 << 10
+	writebackSize = 4 << 20
+)
 
 // buffered is a file of a stage. Unlike with bufio, what is in its buffer can
 // still be changed. Its first error stays in err.
@@ -136,9 +139,10 @@ type buffered struct {
 	buf []byte
 	err error
 
-	stage *stage
-	file  *os.File
-	path  string // that it will have
+	stage    *stage
+	file     *os.File
+	path     string // that it will have
+	unsynced int
 }
 
 func (b *buffered) create(s *stage, name string) (err error) {
@@ -166,6 +170,10 @@ func (b *buffered) flush() {
 	if b.err == nil {
 		_, err := b.file.Write(b.buf)
 		b.err = writeError(b.path, err)
+	}
+	if b.unsynced += len(b.buf); b.unsynced >= writebackSize {
+		b.unsynced = 0
+		startWriteback(b.file)
 	}
 	b.buf = b.buf[:0]
 }

@@ -12,7 +12,7 @@ const ReplicaID = 2
 // Relay is a relay log being written.
 type Relay struct{ Bytes []byte }
 
-// NewRelay starts a relay log as MySQL 5.1 does: its own events carry no flag that says so.
+// NewRelay starts a relay log as the oldest replicas do: its Format_description has no flag that says so.
 func NewRelay() *Relay {
 	r := &Relay{NewLog(false).Bytes}
 	binary.LittleEndian.PutUint32(r.Bytes[binlog.FirstOffset+5:], ReplicaID)
@@ -47,7 +47,9 @@ func (r *Relay) Add(events ...binlog.Event) *Relay {
 
 // Close ends the file with the replica's own Rotate.
 func (r *Relay) Close(next string) []byte {
-	return r.Add(binlog.NewRotate(binlog.Position{File: next, Offset: binlog.FirstOffset}, ReplicaID, 0, false)).Bytes
+	e := binlog.NewRotate(binlog.Position{File: next, Offset: binlog.FirstOffset}, ReplicaID, binlog.FlagRelayLog, false)
+	e.SetLogPos(uint32(len(r.Bytes) + len(e)))
+	return r.Add(e).Bytes
 }
 
 // Events cuts a sound file into its events, which point into it.

@@ -165,7 +165,7 @@ func (s *events) format() (*binlog.Format, error) {
 }
 
 // isRelayLog looks at the first event, and for replicas too old to flag it as
-// theirs also at the second: only in a relay log does it open another stream.
+// theirs also at the second: only in a relay log has it the flag, or opens another stream.
 func (s *events) isRelayLog(first binlog.Event) bool {
 	if first.Flags()&binlog.FlagRelayLog != 0 {
 		return true
@@ -175,5 +175,6 @@ func (s *events) isRelayLog(first binlog.Event) bool {
 	}
 	second := binlog.Event(s.rest[len(first):])
 	opens := second.Type() == binlog.FormatEvent || second.Type() == binlog.RotateEvent
-	return opens && second.ServerID() != first.ServerID() && int(second.LogPos()) != binlog.FirstOffset+len(first)+second.Size()
+	foreign := second.ServerID() != first.ServerID() && int(second.LogPos()) != binlog.FirstOffset+len(first)+second.Size()
+	return opens && (foreign || second.Flags()&binlog.FlagRelayLog != 0)
 }

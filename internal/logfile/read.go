@@ -78,7 +78,7 @@ func (r *reader) readFile(ctx context.Context, f File) error {
 	} else if err != nil {
 		return err
 	}
-	if r.extent.Relay = r.events.isRelayLog(r.extent.Format.Event); r.extent.Relay {
+	if r.extent.Relay = r.events.isRelayLog(r.extent.Format.Event) || r.amongRelayLogs(f); r.extent.Relay {
 		err = r.readRelayLog(ctx)
 	} else {
 		err = r.readBinlog(ctx)
@@ -92,6 +92,15 @@ func (r *reader) readFile(ctx context.Context, f File) error {
 	r.summary.Next = r.whole
 	r.progress()
 	return err
+}
+
+// amongRelayLogs tells the relay log that holds nothing of the primary's, and so looks like a binlog.
+func (r *reader) amongRelayLogs(f File) bool {
+	const nearlyEmpty = 1 << 10
+	if before := r.summary.Files[:len(r.summary.Files)-1]; len(before) > 0 && before[len(before)-1].series() == f.series() {
+		return before[len(before)-1].Relay
+	}
+	return f.Size < nearlyEmpty && r.next != nil && r.next.IsRelayLog()
 }
 
 func (r *reader) progress() {

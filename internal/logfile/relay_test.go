@@ -42,7 +42,7 @@ func TestRelayLogsThatBreakAtEveryEvent(t *testing.T) {
 				"full":        forge.NewRelay().Describe(p.file),
 				"reconnected": forge.NewRelay().Connect(in(1, forge.Start(e)), p.file),
 			} {
-				o := readRelayLogs(t, logfile.Options{}, first, second.Add(p.events[i:]...).Close("relay-bin.000003"))
+				o := readRelayLogs(t, logfile.Options{}, first, forge.NewRelay().Bytes, second.Add(p.events[i:]...).Close("relay-bin.000004"))
 				if o.mustBe(t, p.all); o.Next != p.end() || !o.Files[0].Relay || !o.Files[0].IsRelayLog() {
 					t.Fatalf("%s at event %d: %+v", name, i, o.Summary)
 				}

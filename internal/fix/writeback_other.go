@@ -1,0 +1,7 @@
+//go:build !linux
+
+package fix
+
+import "os"
+
+func startWriteback(*os.File) {}
