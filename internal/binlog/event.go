@@ -46,6 +46,7 @@ const (
 	AnonymousGTIDEvent   Type = 34
 	XAPrepareEvent       Type = 38
 	HeartbeatV2Event     Type = 41
+	TaggedGTIDEvent      Type = 42
 	AnnotateRowsEvent    Type = 160
 	MariaDBGTIDEvent     Type = 162
 	CompressedQueryEvent Type = 165

@@ -67,7 +67,7 @@ var roles = [256]Role{
 	XidEvent: RoleEnd, XAPrepareEvent: RoleEnd,
 	IntvarEvent: RolePrefix, RandEvent: RolePrefix, UserVarEvent: RolePrefix,
 	BeginLoadEvent: RolePrefix, AppendBlockEvent: RolePrefix,
-	GTIDEvent: RolePrefix, AnonymousGTIDEvent: RolePrefix, MariaDBGTIDEvent: RolePrefix,
+	GTIDEvent: RolePrefix, AnonymousGTIDEvent: RolePrefix, TaggedGTIDEvent: RolePrefix, MariaDBGTIDEvent: RolePrefix,
 	RowsQueryEvent: RolePrefix, AnnotateRowsEvent: RolePrefix,
 	TableMapEvent:  RoleTableMap,
 	WriteRowsEvent: RoleRows, UpdateRowsEvent: RoleRows, DeleteRowsEvent: RoleRows,
