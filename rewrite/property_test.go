@@ -92,8 +92,13 @@ func (tr *trial) randomStatement(dice forge.Dice, l *forge.Log, tables []*forge.
 		}
 		rows[i] = dice.Row(mapped[dice.IntN(len(mapped))], change)
 	}
-	if dice.IntN(10) == 0 {
-		mapped = append(mapped, mapped[0])
+	if dice.IntN(8) == 0 { // a self-join, whose other map allows no NULL
+		twin := *mapped[0]
+		twin.Columns = slices.Clone(twin.Columns)
+		for i := range twin.Columns {
+			twin.Columns[i].Nullable = false
+		}
+		mapped = slices.Insert(mapped, dice.IntN(len(mapped)+1), &twin)
 	}
 	l.Statement(mapped, rows...)
 	tr.rows = append(tr.rows, rows...)
@@ -137,9 +142,6 @@ func (tr *trial) check(t *testing.T, r *rewrite.Rewriter) rewrite.Verdict {
 	}
 	if verdict.Split != (len(out) > len(tr.tx.Events)) || verdict.Settled != (len(verdict.Refusals) > 0) {
 		t.Fatalf("%d bytes became %d, with the verdict %+v", len(tr.tx.Events), len(out), verdict)
-	}
-	if tr.unmeasured && len(verdict.Refusals) > 0 {
-		return verdict
 	}
 	// A refused transaction still goes to the replicas that ignore the tables in doubt.
 	got, want := apply(t, out, tr.tx.Checksum).ignoring(verdict.Refusals), historyOf(tr.rows).ignoring(verdict.Refusals)

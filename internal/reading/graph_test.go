@@ -22,7 +22,7 @@ func tableOf(t testing.TB, table *forge.Table) reading.Table {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return reading.Table{Name: m.Table, Columns: m.Columns}
+	return reading.NewTable(m.Table, m.Columns)
 }
 
 func all(tables []reading.Table) (candidates []int32) {
