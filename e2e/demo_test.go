@@ -1,0 +1,38 @@
+package e2e
+
+import (
+	"bufio"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"binlogmend/internal/binlog"
+	"binlogmend/internal/corpus"
+	"binlogmend/internal/testbed"
+)
+
+func TestDemoListenPrintsWhatAttachesARealReplica(t *testing.T) {
+	eachReplicaFlavor(t, func(t *testing.T, f testbed.Flavor) {
+		binary, err := testbed.Binary()
+		testbed.Must(t, err)
+		demo := exec.CommandContext(t.Context(), binary, "demo", "--listen", "127.0.0.1:0")
+		printed, err := demo.StdoutPipe()
+		testbed.Must(t, err)
+		testbed.Must(t, demo.Start())
+		var text strings.Builder
+		for lines := bufio.NewScanner(printed); !strings.Contains(text.String(), "START SLAVE;") && lines.Scan(); {
+			text.WriteString(lines.Text() + "\n")
+		}
+
+		replica, capture := testbed.Start(t, f, testbed.Options{ServerID: 1}), corpus.Get(t, "merged-event")
+		_, script, _ := strings.Cut(text.String(), "\"shop\":\n")
+		testbed.Must(t, replica.Script(script))
+		last := capture.Rows[len(capture.Rows)-1]
+		testbed.Must(t, replica.WaitFor(binlog.Position{File: last.File, Offset: last.Start}))
+		replica.MustHold(t, capture.Tables)
+
+		testbed.Must(t, demo.Process.Signal(os.Interrupt))
+		testbed.Must(t, demo.Wait())
+	})
+}
