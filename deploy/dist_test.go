@@ -27,6 +27,7 @@ func TestPackagesHoldAWorkingProgram(t *testing.T) {
 
 	run(t, dpkg, "--extract", deb, "root")
 	wantAll(t, run(t, dpkg, "--field", deb), "Version: 1.2.3\n", "Architecture: "+runtime.GOARCH)
+	wantAll(t, read(t, "root/etc/binlogmend/config.yaml"), "\nspill_dir: /var/cache/binlogmend #")
 	run(t, "root/usr/bin/binlogmend", "demo")
 	for line := range strings.Lines(read(t, "root/lib/systemd/system/binlogmend.service")) {
 		if command, found := strings.CutPrefix(line, "ExecReload=/usr/bin/binlogmend"); found {

@@ -51,7 +51,9 @@ stage() {
 package() {
 	root=$work/deb-$2
 	install -D "$1/binlogmend" "$root/usr/bin/binlogmend"
-	install -D -m 644 config.example.yaml "$root/etc/binlogmend/config.yaml"
+	mkdir -p "$root/etc/binlogmend"
+	# So that `check` tests the folder that the service uses.
+	sed 's|^# spill_dir: [^ ]* *|spill_dir: /var/cache/binlogmend |' config.example.yaml >"$root/etc/binlogmend/config.yaml"
 	install -D -m 644 deploy/systemd/binlogmend.service "$root/lib/systemd/system/binlogmend.service"
 	rm "$1/binlogmend"
 	mkdir -p "$root/usr/share/doc"
