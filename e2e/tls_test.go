@@ -27,6 +27,11 @@ type tlsAuthority struct{ ca, server, client, key string }
 
 func newTLSAuthority(t *testing.T, name string) tlsAuthority {
 	t.Helper()
+	return newTLSAuthorityWith(t, name, x509.SHA256WithRSA)
+}
+
+func newTLSAuthorityWith(t *testing.T, name string, signature x509.SignatureAlgorithm) tlsAuthority {
+	t.Helper()
 	key, err := tlsKey()
 	testbed.Must(t, err)
 	dir := t.TempDir()
@@ -37,7 +42,7 @@ func newTLSAuthority(t *testing.T, name string) tlsAuthority {
 	}
 	root := &x509.Certificate{Subject: pkix.Name{CommonName: name}, IsCA: true, BasicConstraintsValid: true}
 	issue := func(name string, c *x509.Certificate) string {
-		c.NotBefore, c.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(time.Hour)
+		c.SignatureAlgorithm, c.NotBefore, c.NotAfter = signature, time.Now().Add(-48*time.Hour), time.Now().Add(48*time.Hour)
 		der, err := x509.CreateCertificate(rand.Reader, c, root, &key.PublicKey, key)
 		testbed.Must(t, err)
 		return write(name, "CERTIFICATE", der)
@@ -185,7 +190,7 @@ func TestTLSTowardsReplicas(t *testing.T) {
 			{name: "required", tls: own.offer() + ", required: true", options: own.verifying()},
 			{name: "client certificate", tls: demand, options: append(own.verifying(), own.certified()...)},
 			{name: "required and not taken", tls: own.offer() + ", required: true", sees: "requires TLS: connect with MASTER_SSL=1", logs: "requires TLS"},
-			{name: "another authority", tls: other.offer(), options: own.verifying(), sees: "SSL connection error", logs: "refused a login"},
+			{name: "another authority", tls: other.offer(), options: own.verifying(), sees: "SSL connection error", logs: "MASTER_SSL_CA"},
 			{name: "no client certificate", tls: demand, options: own.verifying(), logs: "didn't provide a certificate"},
 			{name: "another authority's client", tls: demand, options: append(own.verifying(), other.certified()...), logs: "unknown authority"},
 		} {
@@ -230,8 +235,12 @@ func TestLegacyTLSIsAChoice(t *testing.T) {
 		if variable("have_ssl") == "NO" || strings.Contains(variable("tls_version"), "TLSv1.2") {
 			t.Skip("this server was not built with the old TLS library")
 		}
-		trust, offer, legacy := "ca: "+own.ca, own.offer()+", required: true", ", legacy: true"
-		options := append(own.verifying(), "MASTER_SSL_CIPHER='AES256-SHA'")
+		proxies := own
+		if f == testbed.Legacy { // it can verify no newer signature
+			proxies = newTLSAuthorityWith(t, "proxies", x509.SHA1WithRSA)
+		}
+		trust, offer, legacy := "ca: "+own.ca, proxies.offer()+", required: true", ", legacy: true"
+		options := append(proxies.verifying(), "MASTER_SSL_CIPHER='AES256-SHA'")
 		start := func(t *testing.T, towardsPrimary, towardsReplicas string) *testbed.Proxy {
 			return testbed.StartProxy(t, testbed.ProxyOptions{YAML: tlsConfig(primary.Addr, "secure", towardsPrimary, towardsReplicas)})
 		}
@@ -239,12 +248,12 @@ func TestLegacyTLSIsAChoice(t *testing.T) {
 		t.Run("not towards the primary", func(t *testing.T) {
 			proxy := start(t, trust, offer+legacy)
 			tlsMustRefuse(t, f, proxy, options...)
-			tlsAwaitLog(t, proxy, "cannot reach the primary")
+			tlsAwaitLog(t, proxy, "primary.tls.legacy")
 		})
 		t.Run("not towards replicas", func(t *testing.T) {
 			proxy := start(t, trust+legacy, offer)
 			tlsMustRefuse(t, f, proxy, options...)
-			tlsAwaitLog(t, proxy, "unsupported versions")
+			tlsAwaitLog(t, proxy, "unsupported versions", "tls.legacy")
 		})
 	})
 }
