@@ -16,22 +16,27 @@ func newExplainCommand() *cobra.Command {
 	var path string
 	var options explain.Options
 	cmd := &cobra.Command{
-		Use:   "explain --config FILE FILE:POS",
+		Use:   "explain --config FILE FILE:POS [BINLOG...]",
 		Short: "Show why replicas stop at a position, and the rules that get them going",
 		Long: "Show why replicas stop at a position: the statement's tables, its rows under each reading,\n" +
 			"SELECTs that tell which is right, and the rule to paste for each.\n\n" +
 			"The position may be anywhere in the transaction. This prints row values. It only reads\n" +
-			"from the primary, and needs no running proxy.",
+			"from the primary, and needs no running proxy. Given binlogs or relay logs, it takes the\n" +
+			"transaction from those, and the primary may be gone.",
 		Example: "  binlogmend explain --config binlogmend.yaml mysql-bin.000042:1086",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) != 1 {
-				return exitError{2, fmt.Errorf("give the one position that the stop names, such as mysql-bin.000042:1086; see '%s --help'", cmd.CommandPath())}
+			if len(args) == 0 {
+				return exitError{2, fmt.Errorf("give the position that the stop names, such as mysql-bin.000042:1086; see '%s --help'", cmd.CommandPath())}
 			}
 			at, err := binlog.ParsePosition(args[0])
 			if err != nil {
 				return exitError{2, err}
 			}
-			cfg, err := config.Load(path)
+			load := config.Load
+			if options.Files = args[1:]; len(options.Files) > 0 {
+				load = config.LoadOffline
+			}
+			cfg, err := load(path)
 			if err != nil {
 				return err
 			}

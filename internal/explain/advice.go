@@ -58,7 +58,7 @@ func (r *report) writeRules(l *listing) {
 	}
 	r.heading("RULES")
 	if r.misfit() {
-		r.text("An event takes one rule, so replace an `at` rule that does not fit. A standing rule can stay: these come before it.")
+		r.text("Remove an `at` rule that does not fit. A standing rule can stay, since `at` rules come before it.")
 	}
 	if open == 1 {
 		r.text("Add one rule under `rules:` in the config. %s", resume)

@@ -6,9 +6,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"binlogmend/internal/binlog"
 	"binlogmend/internal/reading"
+	"binlogmend/internal/source"
 	"binlogmend/internal/wire"
 )
 
@@ -22,8 +24,22 @@ type column struct {
 	labels   []string // of an ENUM or a SET
 }
 
-// describer runs SHOW FULL COLUMNS.
+// describer runs SHOW FULL COLUMNS. It is nil if there is no primary.
 type describer func(context.Context, binlog.TableName) (wire.Result, error)
+
+func showColumns(primary *source.Primary) describer {
+	return func(ctx context.Context, table binlog.TableName) (wire.Result, error) {
+		// It can wait behind a lock, and the report is of use without names.
+		ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+		defer cancel()
+		c, err := primary.Connect(ctx)
+		if err != nil {
+			return wire.Result{}, err
+		}
+		defer c.Quit()
+		return c.Query(ctx, "SHOW FULL COLUMNS FROM "+table.Quoted())
+	}
+}
 
 // description is a table's columns. The binlog names none of them.
 type description struct {
@@ -36,6 +52,10 @@ func describe(ctx context.Context, ask describer, table reading.Table) descripti
 	bare := description{columns: make([]column, len(table.Columns))}
 	for i, logged := range table.Columns {
 		bare.columns[i] = column{Column: logged, name: "@" + strconv.Itoa(i+1)}
+	}
+	if ask == nil {
+		bare.lacking = "no primary could be asked"
+		return bare
 	}
 	const noSuchDatabase, noSuchTable, tableDenied, databaseDenied = 1049, 1146, 1142, 1044
 	shown, err := ask(ctx, table.Name)

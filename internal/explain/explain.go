@@ -12,7 +12,6 @@ import (
 	"io"
 	"iter"
 	"path"
-	"time"
 
 	"binlogmend/config"
 	"binlogmend/internal/binlog"
@@ -20,14 +19,14 @@ import (
 	"binlogmend/internal/reading"
 	"binlogmend/internal/setup"
 	"binlogmend/internal/source"
-	"binlogmend/internal/wire"
 	"binlogmend/rewrite"
 )
 
-// Options say what to print.
+// Options say what to read and to print.
 type Options struct {
-	All     bool // every row and every value in full
-	Pattern int  // if not 0, only the rules that apply the pattern with this number to the one statement
+	Files   []string // binlogs or relay logs to read instead of the primary, which may then be gone
+	All     bool     // every row and every value in full
+	Pattern int      // if not 0, only the rules that apply the pattern with this number to the one statement
 }
 
 // Run explains the statement at a position, which may be anywhere in its transaction.
@@ -39,22 +38,28 @@ func Run(ctx context.Context, w io.Writer, cfg *config.Config, at binlog.Positio
 		return fmt.Errorf("%s lies in a detour, which starts at %s: give the position that the stop names, "+
 			"or the replica's Relay_Master_Log_File and Exec_Master_Log_Pos", at, name.Start)
 	}
-	tx, err := fetch(ctx, s.Primary, s.Judge, at)
+	judge, ask := s.Judge, showColumns(s.Primary)
+	var tx *transaction
+	var err error
+	if len(options.Files) == 0 {
+		tx, err = fetch(ctx, s.Primary, judge, at)
+		err = unread(at, err)
+	} else {
+		if cfg.Primary.Address == "" || !answers(ctx, s.Primary) {
+			judge.Witness, ask = nil, nil
+		}
+		tx, err = fetchFiles(ctx, options.Files, judge, at)
+	}
 	if err != nil {
-		return unread(at, err)
+		return err
 	}
 	defer tx.close()
-	return write(ctx, w, tx, cfg, options, func(ctx context.Context, table binlog.TableName) (wire.Result, error) {
-		// It can wait behind a lock, and the report is of use without names.
-		ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-		defer cancel()
-		c, err := s.Primary.Connect(ctx)
-		if err != nil {
-			return wire.Result{}, err
-		}
-		defer c.Quit()
-		return c.Query(ctx, "SHOW FULL COLUMNS FROM "+table.Quoted())
-	})
+	return write(ctx, w, tx, cfg, options, ask)
+}
+
+func answers(ctx context.Context, primary *source.Primary) bool {
+	_, err := primary.Facts(ctx)
+	return err == nil
 }
 
 // unread adds what to do about a position whose transaction cannot be fetched.
@@ -74,6 +79,7 @@ type report struct {
 	config   *config.Config
 	options  Options
 	describe func(reading.Table) description
+	offline  bool // there is no primary to ask
 
 	finding   *rewrite.Finding // of the statement; empty if it is sound
 	statement *statement       // nil if the transaction has no rows
@@ -82,7 +88,7 @@ type report struct {
 }
 
 func write(ctx context.Context, w io.Writer, tx *transaction, cfg *config.Config, options Options, ask describer) error {
-	r := &report{page: page{bufio.NewWriter(w)}, tx: tx, config: cfg, options: options}
+	r := &report{page: page{bufio.NewWriter(w)}, tx: tx, config: cfg, options: options, offline: ask == nil}
 	described := map[binlog.TableName]description{}
 	r.describe = func(table reading.Table) description {
 		d, known := described[table.Name]

@@ -175,6 +175,8 @@ func (r *report) writeEvidence() {
 func (r *report) notes() (notes []string) {
 	switch f := r.finding; {
 	case r.survey.byBytes == 1:
+	case r.offline:
+		return []string{"no primary could be asked"}
 	case !r.config.SchemaEvidence:
 		return []string{"not asked, since schema_evidence is false"}
 	case f.Open != nil:

@@ -14,14 +14,14 @@ import (
 
 // budget is how much more a listing may show.
 type budget struct {
-	doubts, certainRows, undecoded int
+	doubts, certainRows, undecoded, ruleLines int
 
 	choiceRows, tangledRows, bytes int // of each
 }
 
 var (
-	shortBudget = budget{doubts: 6, certainRows: 8, undecoded: 3, choiceRows: 4, tangledRows: 12, bytes: 128}
-	noBudget    = budget{math.MaxInt, math.MaxInt, math.MaxInt, math.MaxInt, math.MaxInt, math.MaxInt}
+	shortBudget = budget{doubts: 6, certainRows: 8, undecoded: 3, ruleLines: 32, choiceRows: 4, tangledRows: 12, bytes: 128}
+	noBudget    = budget{math.MaxInt, math.MaxInt, math.MaxInt, math.MaxInt, math.MaxInt, math.MaxInt, math.MaxInt}
 )
 
 // maxChoices is the most readings that are spelled out, for a doubt and for an event.
@@ -58,7 +58,7 @@ func (l *listing) event(e *readEvent) {
 	case len(e.left) == 0 && l.budget.undecoded > 0:
 		l.budget.undecoded--
 		l.undecoded(e)
-	case len(e.left) == 0, open && l.budget.doubts <= 0, !open && l.budget.certainRows <= 0:
+	case len(e.left) == 0, open && min(l.budget.doubts, l.budget.ruleLines-len(l.rules)) <= 0, !open && l.budget.certainRows <= 0:
 		l.cut = true
 	default:
 		l.line("  Event %d, %s%s", e.offset, e.rows.Change, readingsNote(e))

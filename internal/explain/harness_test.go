@@ -1,0 +1,184 @@
+package explain
+
+import (
+	"context"
+	"flag"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"binlogmend/config"
+	"binlogmend/internal/binlog"
+	"binlogmend/internal/setup"
+	"binlogmend/internal/source"
+	"binlogmend/internal/testbed"
+	"binlogmend/internal/wire"
+)
+
+var update = flag.Bool("update", false, "write the transcripts anew")
+
+func TestMain(m *testing.M) {
+	defer testbed.Cleanup()
+	m.Run()
+}
+
+const firstFile = "mysql-bin.000001"
+
+// scene is a binlog file and what surrounds it. Only log is required.
+type scene struct {
+	log     []byte
+	file    string
+	rules   string         // the lines under `rules:`
+	witness source.Witness // stands for the schema
+	ask     describer      // by default the primary has no tables
+	options Options
+}
+
+func (s scene) with(rules string) scene {
+	s.rules = rules
+	return s
+}
+
+func (s scene) config(t testing.TB) *config.Config {
+	t.Helper()
+	// Nothing connects to the address.
+	text := "primary: {address: '127.0.0.1:1', user: u, password: p}\n" +
+		"accounts: [{user: repl, password: p}, {user: reports, password: p, ignores: [scratch.*]}]\n"
+	if s.witness == nil {
+		text += "schema_evidence: false\n"
+	}
+	if s.rules != "" {
+		text += "rules:\n" + s.rules
+	}
+	cfg, err := config.Parse("test.yaml", []byte(text))
+	if err != nil {
+		t.Fatalf("%v in:\n%s", err, text)
+	}
+	return cfg
+}
+
+func (s scene) stream() stream {
+	at, format := binlog.Position{File: s.name(), Offset: binlog.FirstOffset}, (*binlog.Format)(nil)
+	return func() (e binlog.Event, start binlog.Position, _ *binlog.Format, err error) {
+		if e = s.log[at.Offset:]; len(e) < binlog.HeaderSize || e.Size() < binlog.HeaderSize || e.Size() > len(e) {
+			return nil, at, nil, io.EOF
+		}
+		if e, start = e[:e.Size()], at; format == nil {
+			format, err = binlog.ParseFormat(e)
+		}
+		at.Offset += uint64(len(e))
+		return e, start, format, err
+	}
+}
+
+func (s scene) name() string {
+	if s.file == "" {
+		return firstFile
+	}
+	return s.file
+}
+
+func (s scene) judge(t testing.TB, offset uint64) (*transaction, error) {
+	t.Helper()
+	opened := setup.Open(s.config(t))
+	t.Cleanup(opened.Close)
+	judge := opened.Judge
+	judge.Witness = func(binlog.Position) source.Witness { return s.witness }
+	tx, err := assemble(t.Context(), judge, binlog.Position{File: s.name(), Offset: offset}, s.stream())
+	if err == nil {
+		t.Cleanup(tx.close)
+	}
+	return tx, err
+}
+
+func (s scene) try(t testing.TB, offset uint64) (string, error) {
+	t.Helper()
+	tx, err := s.judge(t, offset)
+	if err != nil {
+		return "", err
+	}
+	if s.ask == nil {
+		s.ask = func(context.Context, binlog.TableName) (wire.Result, error) {
+			return wire.Result{}, mysql.NewError(mysql.ER_NO_SUCH_TABLE, "no such table")
+		}
+	}
+	var out strings.Builder
+	err = write(t.Context(), &out, tx, s.config(t), s.options, s.ask)
+	if !printable(strings.ReplaceAll(out.String(), "\n", "")) {
+		t.Errorf("the report is unsafe to print: %q", out.String())
+	}
+	return out.String(), err
+}
+
+func (s scene) explain(t testing.TB, offset uint64) string {
+	t.Helper()
+	out, err := s.try(t, offset)
+	testbed.Must(t, err)
+	return out
+}
+
+// refusals gives the reasons for which the proxy would stop at the transaction.
+func (s scene) refusals(t testing.TB, offset uint64) (reasons []string) {
+	t.Helper()
+	tx, err := s.judge(t, offset)
+	testbed.Must(t, err)
+	for _, refusal := range tx.unit.Verdict().Refusals {
+		reasons = append(reasons, refusal.Reason.String())
+	}
+	return reasons
+}
+
+var printedRule = regexp.MustCompile(`(?m)^  - (?:at|between): .*\n(?:    .*\n)+`)
+
+// rulesIn gives the printed rules that hold some text.
+func rulesIn(report, holding string) (rules []string) {
+	for _, rule := range printedRule.FindAllString(report, -1) {
+		if strings.Contains(rule, holding) {
+			rules = append(rules, rule)
+		}
+	}
+	return rules
+}
+
+func columnsOf(s *testbed.Server) describer {
+	return showColumns(source.NewPrimary(wire.Target{Address: s.Addr, User: testbed.User, Password: testbed.Password}, 0))
+}
+
+// everyTableHas describes each table by pairs of a name and a type.
+func everyTableHas(columns ...string) describer {
+	return func(context.Context, binlog.TableName) (wire.Result, error) {
+		shown := wire.Result{Columns: []string{"Field", "Type"}}
+		for i := 0; i < len(columns); i += 2 {
+			shown.Rows = append(shown.Rows, columns[i:i+2])
+		}
+		return shown, nil
+	}
+}
+
+func transcript(t *testing.T, name, got string) {
+	t.Helper()
+	path := filepath.Join("testdata", name+".txt")
+	if *update {
+		testbed.Must(t, os.WriteFile(path, []byte(got), 0o644))
+	}
+	want, err := os.ReadFile(path)
+	testbed.Must(t, err)
+	if got != string(want) {
+		t.Errorf("%s differs; if the change is meant, run with -update. Got:\n%s", path, got)
+	}
+}
+
+func mustHave(t *testing.T, report string, phrases ...string) {
+	t.Helper()
+	joined := strings.Join(strings.Fields(report), " ")
+	for _, phrase := range phrases {
+		if !strings.Contains(joined, phrase) {
+			t.Errorf("no %q in:\n%s", phrase, report)
+		}
+	}
+}
