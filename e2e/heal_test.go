@@ -86,8 +86,8 @@ func TestHealOnlyForLiveTraffic(t *testing.T) {
 	})
 }
 
+// It runs alone, because a few statements must fit in the flush's deadline.
 func TestHealThatWaitsHoldsNoReplica(t *testing.T) {
-	t.Parallel()
 	r := startHealRig(t, testbed.MariaDB, "heal: true\n")
 	reader, err := r.primary.Session()
 	testbed.Must(t, err)

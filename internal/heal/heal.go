@@ -4,8 +4,8 @@ package heal
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
+	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,145 +14,134 @@ import (
 	"binlogmend/internal/wire"
 )
 
-// Statement reopens a table, which gives it a real id. LOCAL keeps it out of the binlog.
-func Statement(table binlog.TableName) string { return "FLUSH LOCAL TABLES " + table.Quoted() }
+// timing is how long a Healer tries and waits.
+type timing struct {
+	deadline  time.Duration // for a flush, and for each query around it
+	idleWait  time.Duration // between looks at a table that is in use
+	firstWait time.Duration // statements logged before a flush still arrive after it
+	lastWait  time.Duration
+	stale     time.Duration // a request that has waited so long is dropped: heal may be off by now
+}
 
-const (
-	deadline  = 3 * time.Second
-	idleTries = 20
-	idleWait  = 50 * time.Millisecond
-	firstWait = 10 * time.Second // statements logged before a flush still arrive after it
-	lastWait  = 10 * time.Minute
-)
+var usualTiming = timing{
+	deadline: 3 * time.Second, idleWait: 50 * time.Millisecond,
+	firstWait: 10 * time.Second, lastWait: 10 * time.Minute, stale: 5 * time.Second,
+}
 
 // Healer flushes one table at a time, apart from the replicas' path.
 type Healer struct {
+	timing
 	connect func(context.Context) (*wire.Client, error)
 	log     *slog.Logger
-	queue   chan binlog.TableName
+	queue   chan request
 	healed  atomic.Uint64
 
-	mu    sync.Mutex
-	turns map[binlog.TableName]turn
+	mu     sync.Mutex
+	queued map[binlog.TableName]bool
+	tables map[binlog.TableName]backOff
+	all    backOff // after a failure that is not about one table
 }
 
-// turn is a table's back-off.
-type turn struct {
-	queued bool
-	next   time.Time
-	wait   time.Duration
+type request struct {
+	table binlog.TableName
+	made  time.Time
+}
+
+// backOff is a wait that doubles with each try, and is forgotten after a long quiet.
+type backOff struct {
+	until time.Time
+	wait  time.Duration
+}
+
+func (t timing) forgotten(b backOff, now time.Time) bool { return now.Sub(b.until) >= t.lastWait }
+
+func (t timing) after(b backOff, now time.Time) backOff {
+	wait := t.firstWait
+	if !t.forgotten(b, now) {
+		wait = min(2*b.wait, t.lastWait)
+	}
+	return backOff{now.Add(wait), wait}
 }
 
 // New makes a Healer, which does nothing until Run.
 func New(connect func(context.Context) (*wire.Client, error), log *slog.Logger) *Healer {
-	return &Healer{connect: connect, log: log, queue: make(chan binlog.TableName, 1024), turns: map[binlog.TableName]turn{}}
+	return &Healer{
+		timing: usualTiming, connect: connect, log: log, queue: make(chan request, 1024),
+		queued: map[binlog.TableName]bool{}, tables: map[binlog.TableName]backOff{},
+	}
 }
 
 // Healed is the number of flushes that have succeeded.
 func (h *Healer) Healed() uint64 { return h.healed.Load() }
 
-// Request asks for a table to be flushed, unless it was tried a short while ago. It never waits.
+// Request asks for a table to be flushed. It never waits. A request that comes
+// during a back-off is dropped: a table that still has id 0 will be seen again.
 func (h *Healer) Request(table binlog.TableName) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if t := h.turns[table]; !t.queued && !time.Now().Before(t.next) {
+	if now := time.Now(); !h.queued[table] && h.due(table, now) {
 		select {
-		case h.queue <- table:
-			t.queued = true
-			h.turns[table] = t
-		default: // it will be seen again
+		case h.queue <- request{table, now}:
+			h.queued[table] = true
+		default:
 		}
 	}
 }
 
+func (h *Healer) due(table binlog.TableName, now time.Time) bool {
+	return !now.Before(h.tables[table].until) && !now.Before(h.all.until)
+}
+
 // Run serves requests until ctx ends.
 func (h *Healer) Run(ctx context.Context) {
-	for {
+	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
-			return
-		case table := <-h.queue:
-			err := h.flush(ctx, table)
-			if wait := h.backOff(table); err == nil {
-				h.healed.Add(1)
-				h.log.Info("healed a table on the primary", "table", table.String(), "statement", Statement(table))
-			} else if ctx.Err() == nil {
-				h.log.Warn("could not heal a table", "table", table.String(), "cause", err, "next_try_after", wait.String())
+		case r := <-h.queue:
+			if h.stillWanted(r) {
+				h.serve(ctx, r.table)
 			}
 		}
 	}
 }
 
-// backOff doubles a table's wait, and forgets the tables that have been quiet for long.
-func (h *Healer) backOff(table binlog.TableName) time.Duration {
+func (h *Healer) stillWanted(r request) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	wait := firstWait
-	if last := h.turns[table]; time.Since(last.next) < lastWait {
-		wait = min(2*last.wait, lastWait)
+	now := time.Now()
+	wanted := h.due(r.table, now) && now.Sub(r.made) < h.stale
+	if !wanted {
+		delete(h.queued, r.table)
 	}
-	h.turns[table] = turn{next: time.Now().Add(wait), wait: wait}
-	for name, t := range h.turns {
-		if !t.queued && time.Since(t.next) > lastWait {
-			delete(h.turns, name)
-		}
-	}
-	return wait
+	return wanted
 }
 
-func (h *Healer) flush(ctx context.Context, table binlog.TableName) error {
-	c, err := h.connect(ctx)
-	if err != nil {
-		return err
+func (h *Healer) serve(ctx context.Context, table binlog.TableName) {
+	err := h.heal(ctx, table)
+	// The name is in the message, so that the log does not take another table's line for a repeat.
+	if wait := h.tried(table, err); err == nil {
+		h.healed.Add(1)
+		h.log.Info("healed "+table.String()+" on the primary", "statement", Statement(table))
+	} else if ctx.Err() == nil {
+		h.log.Warn("could not heal "+table.String(), "cause", err, "next_try_after", wait.String())
 	}
-	defer c.Quit()
-	if err := awaitIdle(ctx, c, table); err != nil {
-		return err
-	}
-	limited, cancel := context.WithTimeout(ctx, deadline)
-	defer cancel()
-	_, err = c.Query(limited, Statement(table))
-	const accessDenied = 1227
+}
+
+// tried starts a table's back-off, and gives its length. A flush that fails
+// holds back all others too: the primary is away, refuses, or is in no state for more.
+func (h *Healer) tried(table binlog.TableName, err error) time.Duration {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	now := time.Now()
+	delete(h.queued, table)
+	maps.DeleteFunc(h.tables, func(_ binlog.TableName, b backOff) bool { return h.forgotten(b, now) })
+	h.tables[table] = h.after(h.tables[table], now)
 	switch {
-	case wire.Code(err) == accessDenied:
-		return fmt.Errorf("%w: GRANT RELOAD ON *.* to the primary's account, or set heal: false", err)
-	case err != nil && limited.Err() != nil:
-		h.kill(context.WithoutCancel(ctx), c.ID())
-		return fmt.Errorf("the flush waited behind another statement for %s, and was ended", deadline)
+	case err == nil:
+		h.all = backOff{}
+	case !errors.Is(err, errInUse) && !errors.Is(err, errUnseen):
+		h.all = h.after(h.all, now)
+		return max(h.tables[table].wait, h.all.wait)
 	}
-	return err
-}
-
-// awaitIdle looks for a moment at which no statement uses the table. A flush
-// behind a long one blocks all who come later, even after the flush is killed.
-func awaitIdle(ctx context.Context, c *wire.Client, table binlog.TableName) error {
-	for range idleTries {
-		open, err := c.Query(ctx, "SHOW OPEN TABLES FROM "+binlog.QuoteName(table.Database)+" WHERE In_use > 0")
-		if err != nil {
-			return err
-		}
-		busy := false
-		for i := range open.Rows {
-			busy = busy || open.Value(i, "Table") == table.Name
-		}
-		if !busy {
-			return nil
-		}
-		select {
-		case <-time.After(idleWait):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-	return errors.New("the table is in constant use, and a flush could block its writers")
-}
-
-// kill ends a flush that is still waiting: closing its connection does not.
-func (h *Healer) kill(ctx context.Context, id uint32) {
-	ctx, cancel := context.WithTimeout(ctx, deadline)
-	defer cancel()
-	if c, err := h.connect(ctx); err == nil {
-		defer c.Quit()
-		_, _ = c.Query(ctx, fmt.Sprintf("KILL %d", id)) // it may have ended by now
-	}
+	return h.tables[table].wait
 }
