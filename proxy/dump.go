@@ -68,7 +68,10 @@ func (s *session) stream(ctx context.Context, out *sender, waits bool) error {
 			if err := s.follow(ctx, out); err != nil {
 				return err
 			}
-		case isStop(err), !moved, out.flush() != nil:
+		case isStop(err), out.flush() != nil:
+			return err
+		case !moved: // a replica that is dropped comes back at once, and the primary would pay for each try
+			sleep(ctx, min(max(time.Since(began), time.Second), 30*time.Second))
 			return err
 		}
 		// The primary drops the dump of a replica that was slow, so that is tried again, but not in a spin.

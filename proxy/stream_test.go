@@ -123,6 +123,26 @@ func TestAServerMayNotStartInsideASplitTransaction(t *testing.T) {
 	mustContain(t, r.run(startProxy(t, source.address, "").address, never), 1236, "restart from the executed position")
 }
 
+func TestAServerMayStartAfterTheCreateOfACreateSelect(t *testing.T) {
+	t.Parallel()
+	source := startPrimary(t, false)
+	source.log.Begin()
+	source.write(forge.SplitTables(), forge.SplitRows(1)...)
+	source.log.Query("shop", "CREATE TABLE `copy` (`k` int)")
+	r := newReplica()
+	r.read.Offset, source.truth = source.log.Offset(), nil
+	source.write(forge.SplitTables(), forge.SplitRows(2)...)
+	source.log.Commit()
+	source.flush()
+	source.truth.commit(source.End())
+	p := startProxy(t, source.address, "")
+	for r.read != source.End() {
+		from := r.read
+		testbed.Must(t, r.run(p.address, func() bool { return r.read != from }))
+	}
+	r.applied.mustEqual(t, source.truth)
+}
+
 func TestPositionsThatNoReplicaCanHoldAreRefused(t *testing.T) {
 	t.Parallel()
 	source := startPrimary(t, false)

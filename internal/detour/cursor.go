@@ -136,13 +136,17 @@ func (c *Cursor) Pass(s *Step) {
 		c.move()
 	case c.file != "" && !s.Outside && c.read-c.detour.Start.Offset < maxLength && c.admits(s):
 	case s.split():
-		c.detour = Name{c.at, s.Digest}
-		c.file, c.read, c.resume = c.detour.String(), s.Start, 0
-		c.move()
+		c.enter(Name{c.at, s.Digest}, s.Start)
 	default:
 		c.Leave()
 	}
 	c.advance(s)
+}
+
+// enter leads the replica to an offset in a new detour's first step.
+func (c *Cursor) enter(detour Name, offset uint64) {
+	c.detour, c.file, c.read, c.resume = detour, detour.String(), detour.Start.Offset, offset
+	c.move()
 }
 
 // admits reports whether the detour's name says enough to make the step again.

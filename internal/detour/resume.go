@@ -2,7 +2,9 @@ package detour
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"math"
 
@@ -72,18 +74,33 @@ func (c *Cursor) resumeDetour(s *Step, events io.Reader) (uint64, error) {
 }
 
 func (c *Cursor) resumeTrue(s *Step, events io.Reader) (uint64, error) {
-	switch {
-	case c.replica.Server && s.Skip:
-		return 0, &Lost{c.at, "the replica has half of a transaction that a rule skips"}
-	case c.replica.Server && s.split():
-		return 0, &Lost{c.at, "the replica got the first half of a damaged transaction from elsewhere"}
-	}
+	start, committed := binlog.Position{File: c.at.File, Offset: s.Start}, false
 	// Of a split event's pieces only the last says where it ends, and the next event's come after it.
-	return c.find(events, func(e binlog.Event, _ uint64) bool { return e.LogPos() == uint32(c.at.Offset) })
+	has, err := c.find(events, func(e binlog.Event, _ uint64) bool {
+		committed = createsTable(e)
+		return e.LogPos() == uint32(c.at.Offset)
+	})
+	switch {
+	case err != nil, !c.replica.Server:
+	case s.Skip:
+		err = &Lost{c.at, fmt.Sprintf("the replica has half of the transaction at %s, which a rule skips", start)}
+	case s.split() && !committed:
+		err = &Lost{c.at, fmt.Sprintf("the replica got the first half of the damaged transaction at %s from elsewhere", start)}
+	case s.split():
+		c.enter(Name{start, s.Digest}, s.Start+has)
+	}
+	return has, err
 }
 
-// find gives the length of the events up to and with the first whose header and end match.
-func (c *Cursor) find(events io.Reader, match func(header binlog.Event, end uint64) bool) (uint64, error) {
+// createsTable finds the CREATE of a CREATE TABLE ... SELECT. A replica commits there, so
+// its executed position can lie after it, and a Rotate there cuts no transaction in two.
+func createsTable(e binlog.Event) bool {
+	q, err := binlog.ParseQuery(e, false)
+	return e.Type() == binlog.QueryEvent && err == nil && bytes.HasPrefix(q.Text, []byte("CREATE TABLE "))
+}
+
+// find gives the length of the events up to and with the first that matches. Of a long one, match sees the start.
+func (c *Cursor) find(events io.Reader, match func(e binlog.Event, end uint64) bool) (uint64, error) {
 	in := bufio.NewReaderSize(events, 64<<10)
 	for end := uint64(0); ; {
 		header, err := in.Peek(binlog.HeaderSize)
@@ -93,7 +110,11 @@ func (c *Cursor) find(events io.Reader, match func(header binlog.Event, end uint
 			return 0, err
 		}
 		size := binlog.Event(header).Size()
-		if end += uint64(size); match(header, end) {
+		e, err := in.Peek(min(size, in.Size()))
+		if err != nil {
+			return 0, err
+		}
+		if end += uint64(size); match(e, end) {
 			return end, nil
 		}
 		if _, err := in.Discard(size); err != nil {

@@ -118,6 +118,9 @@ func (d *Dump) readError(err error) error {
 	if tooLarge, ok := errors.AsType[*wire.TooLargeError](err); ok {
 		return &Stop{At: d.position(), Label: "limit", Cause: tooLarge.Error() + ": raise limits.event"}
 	}
+	if errors.Is(err, binlog.ErrMalformed) {
+		return &Stop{At: d.position(), Label: "corrupt", Cause: "the binlog is corrupt: " + err.Error()}
+	}
 	d.failed = wire.Code(err) != 0
 	return err
 }

@@ -84,7 +84,7 @@ func (r *EventReader) Next() (binlog.Event, error) {
 	case len(payload) == 0:
 		return nil, errors.New("an empty packet in a dump")
 	case payload[0] == mysql.OK_HEADER:
-		e := binlog.Event(payload[1:])
+		e := pastTornHeader(payload[1:])
 		if err := e.Check(); err != nil {
 			return nil, err
 		}
@@ -95,6 +95,17 @@ func (r *EventReader) Next() (binlog.Event, error) {
 		return nil, parseError(payload[1:])
 	}
 	return nil, fmt.Errorf("a packet of kind %#x in a dump", payload[0])
+}
+
+// pastTornHeader undoes a slip of MySQL 5.1. It takes an event that a crash has torn for the
+// end of its file, but leaves that event's header in the packet, before the Rotate to the next file.
+func pastTornHeader(e binlog.Event) binlog.Event {
+	if len(e) > binlog.HeaderSize && e.Check() != nil {
+		if rest := e[binlog.HeaderSize:]; rest.Check() == nil && rest.Type() == binlog.RotateEvent && rest.Timestamp() == 0 && rest.LogPos() == 0 {
+			return rest
+		}
+	}
+	return e
 }
 
 func (r *EventReader) checkSize(header binlog.Event) error {
