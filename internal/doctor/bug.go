@@ -31,7 +31,7 @@ func (v *visit) bug(ctx context.Context, tx *transaction) (Outcome, error) {
 	if d := tx.damage; d.tables == nil {
 		v.say("Cause: bug #56226. The rows at %s have no Table_map (read from %s).", d.at, tx.source)
 	} else {
-		v.say("Cause: bug #56226. The statement at %s logs %s under one table id, %d (read from %s).", d.at, list(d.tables, " and "), d.id, tx.source)
+		v.say("Cause: bug #56226. The statement at %s logs %s under one table id, %d (read from %s).", d.at, list(d.tables), d.id, tx.source)
 	}
 	obstacles, err := v.checkRepair(ctx, tx, halves)
 	if err != nil {

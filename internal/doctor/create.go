@@ -38,7 +38,7 @@ func (r *replica) stored(t binlog.TableName) binlog.TableName {
 
 const (
 	// gap is white space, a comment, or either end of a comment that the server executes.
-	gap        = `(?:\s|/\*M?!\d*|\*/|/\*(?:[^!M]|M[^!])(?s:.*?)\*/|/\*\*/|(?:#|--\s)[^\n]*\n)`
+	gap        = `(?:\s|/\*M?!\d*|\*/|/\*(?:(?:[^!M*]|M[^!*]|\*+[^*/])(?:[^*]|\*+[^*/])*)?\*+/|(?:#|--\s)[^\n]*\n)`
 	identifier = "(`(?:[^`]|``)+`" + `|"(?:[^"]|"")+"|[\w$\x{80}-\x{10FFFF}]+)`
 )
 

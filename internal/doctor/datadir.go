@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -78,7 +79,11 @@ func (v *visit) relayLogs() ([]logfile.File, error) {
 			paths = append(paths, path)
 		}
 	}
-	return logfile.Expand(paths...)
+	files, err := logfile.Expand(paths...)
+	for len(files) > 1 && !files[len(files)-1].IsRelayLog() { // MySQL 5.1 begins one at each start, with no event of the primary
+		files = files[:len(files)-1]
+	}
+	return files, err
 }
 
 // checkDataDir makes sure that the folder is this replica's. The primary's often has the same path.
@@ -101,6 +106,25 @@ func (v *visit) checkDataDir() error {
 		return nil
 	}
 	return fmt.Errorf("nothing in %s shows that it is this replica's data directory", dir)
+}
+
+// masterInfo is what a replica stores of its connection, and SHOW SLAVE STATUS leaves out.
+type masterInfo struct{ password, heartbeat string }
+
+func (v *visit) masterInfo(ctx context.Context) (info masterInfo, found bool) {
+	if v.replica.variables["master_info_repository"] == "TABLE" {
+		stored, err := v.replica.Query(ctx, "SELECT User_password, Heartbeat FROM mysql.slave_master_info")
+		return masterInfo{stored.Value(0, "User_password"), stored.Value(0, "Heartbeat")}, err == nil && len(stored.Rows) == 1
+	}
+	const host, user, password, heartbeat = 3, 4, 5, 15 // lines of master.info, from 0
+	lines := fileLines(v.local(cmp.Or(v.status.get("Master_Info_File"), "master.info")))
+	if v.checkDataDir() != nil || len(lines) <= password || lines[host] != v.status.get("Master_Host") || lines[user] != v.status.get("Master_User") {
+		return masterInfo{}, false
+	}
+	if info.password = lines[password]; len(lines) > heartbeat && number(lines[0]) > heartbeat {
+		info.heartbeat = lines[heartbeat]
+	}
+	return info, true
 }
 
 // fileLines gives none for a file that cannot be read.

@@ -88,7 +88,7 @@ func (v *visit) diagnose(ctx context.Context) (Outcome, error) {
 		v.say("The replica is not stalled: both threads are running.")
 		return Running, nil
 	case byProxy && !s.sql.failed():
-		return v.proxyStop(stop), nil
+		return v.proxyStop(ctx, stop), nil
 	case s.sql.running:
 		return v.unrelated("The SQL thread is running; the IO thread is not receiving events."), nil
 	}
@@ -100,7 +100,8 @@ func (v *visit) diagnose(ctx context.Context) (Outcome, error) {
 	case tx != nil && tx.damage != nil:
 		return v.bug(ctx, tx)
 	case !s.sql.failed() && unread != nil && !errors.Is(unread, errNoTransaction):
-		return v.unrelated("The SQL thread is stopped with no error. Its next transaction was not checked: %v.", unread), nil
+		v.say("Cause: not known yet. The SQL thread is stopped with no error, as after a restart, and only the events can tell whether it may go on.")
+		return Failed, unread
 	case !s.sql.failed():
 		return v.unrelated("The SQL thread is stopped with no error, and not before a damaged transaction. START SLAVE starts it."), nil
 	case tx != nil:

@@ -112,10 +112,10 @@ func (v *visit) checkHalves(tx *transaction, halves []half) (*obstacle, string) 
 	case len(halves) == 0:
 		return nil, "No non-transactional table holds a part of the transaction."
 	case len(open) == 0:
-		return nil, fmt.Sprintf("You have put right %s.", list(halves, ", "))
+		return nil, fmt.Sprintf("You have put right %s.", list(halves))
 	}
 	return &obstacle{
-		fmt.Sprintf("A part of the transaction may remain in %s, and would be applied twice.", list(open, ", ")),
+		fmt.Sprintf("A part of the transaction may remain in %s, and would be applied twice.", list(open)),
 		func() { v.adviseUndo(tx, halves); v.adviseCopy(halves) },
 	}, ""
 }
@@ -127,25 +127,25 @@ func (v *visit) adviseUndo(tx *transaction, halves []half) {
 		names[i] = h.table.String()
 		note := ""
 		if h.foreign {
-			note = ", also with rows meant for another table, which read as garbage"
+			note = ", perhaps with rows meant for another table"
 		}
 		v.item("-", "%s: %s from offset %d on%s", h.table, strings.Join(h.changes, ", "), h.first, note)
 	}
-	v.say("List the transaction's rows:")
-	v.commands(v.listRows(tx)...)
+	v.say("The first transaction that this prints has the rows:")
+	v.commands(v.listRows(tx))
 	v.say("On the replica, after SET sql_log_bin = 0, take back those that are there, last first: delete what was inserted, " +
 		"set updated rows to their old values, insert what was deleted. Your statements fire triggers, so take back their rows too. Then run doctor again with:")
 	v.commands("--undone " + shellWord(strings.Join(names, ",")))
 }
 
 // listRows reads through the proxy, because mysqlbinlog is misled by a shared id as a replica is.
-func (v *visit) listRows(tx *transaction) []string {
+func (v *visit) listRows(tx *transaction) string {
 	host, port, err := net.SplitHostPort(v.Proxy)
 	if err != nil {
 		host, port = "PROXY_HOST", "PROXY_PORT"
 	}
-	return []string{fmt.Sprintf("mysqlbinlog -R -h %s -P %s -u %s -p -v --base64-output=DECODE-ROWS --start-position=%d --stop-position=%d %s",
-		shellWord(host), shellWord(port), shellWord(v.status.get("Master_User")), tx.start.Offset, tx.end, shellWord(tx.start.File))}
+	return fmt.Sprintf("mysqlbinlog -R -h %s -P %s -u %s -p -v --base64-output=DECODE-ROWS --start-position=%d %s | less",
+		shellWord(host), shellWord(port), shellWord(v.status.get("Master_User")), tx.start.Offset, shellWord(tx.start.File))
 }
 
 // adviseCopy has the replica leave the tables alone until it has reached the moment of the copy.

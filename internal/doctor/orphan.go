@@ -27,7 +27,7 @@ const (
 )
 
 // engineErrno finds the numbers with which error 1005 reports a file or a dictionary entry in the way.
-var engineErrno = regexp.MustCompile(`errno: (-1|17|121|184)\b`)
+var engineErrno = regexp.MustCompile(`errno: (-?1|17|121|184)\b`)
 
 // blockedByFile reports whether a CREATE TABLE's error can come from a leftover.
 func (t thread) blockedByFile() bool {
@@ -65,13 +65,13 @@ func (v *visit) orphan(ctx context.Context, table binlog.TableName) (Outcome, er
 	if !v.suspectsFile(l) {
 		return v.unrelated("CREATE TABLE %s failed, but no file of that table is in the way.", table), nil
 	}
-	if doubt := cmp.Or(v.mayHoldData(ctx, l, readErr), l.strangers()); doubt != "" {
+	if doubt := cmp.Or(l.strangers(), v.mayHoldData(ctx, l, readErr)); doubt != "" {
 		v.say("Cause: CREATE TABLE %s failed on what is left of a table of that name, and doctor will not move its files: %s", table, doubt)
 		return v.notRepaired(), nil
 	}
 	v.say("Cause: an orphan file, as a crash in CREATE TABLE leaves it. It blocks CREATE TABLE %s. No table of that name can be read.", table)
-	for _, f := range l.files {
-		v.item("-", "%s (%s, written %s)", filepath.Join(v.dataDir(), l.dir, f.Name()), humanize.IBytes(uint64(f.Size())), f.ModTime().Format("2006-01-02 15:04:05"))
+	for i, f := range l.files {
+		v.item("-", "%s (%s, written %s)", v.pathsOf(l)[i], humanize.IBytes(uint64(f.Size())), f.ModTime().Format("2006-01-02 15:04:05"))
 	}
 	switch o := v.checkStart(); {
 	case o != nil:
@@ -116,6 +116,14 @@ func (v *visit) findLeftovers(ctx context.Context, table binlog.TableName) *left
 	return l
 }
 
+func (v *visit) pathsOf(l *leftovers) []string {
+	paths := make([]string, len(l.files))
+	for i, f := range l.files {
+		paths[i] = filepath.Join(v.dataDir(), l.dir, f.Name())
+	}
+	return paths
+}
+
 // suspectsFile goes by the server's word where the files are out of sight.
 func (v *visit) suspectsFile(l *leftovers) bool {
 	switch errno := v.status.sql.errno; {
@@ -126,65 +134,6 @@ func (v *visit) suspectsFile(l *leftovers) bool {
 	default:
 		return l.listed || errno == errnoTablespaceExists || errno == mysql.ER_TABLE_EXISTS_ERROR
 	}
-}
-
-// mayHoldData says why a table that cannot be read is not plainly absent, or gives "".
-func (v *visit) mayHoldData(ctx context.Context, l *leftovers, readErr error) string {
-	const known = "InnoDB's dictionary still lists the table, so moving files does not cure this, and they may hold data. " +
-		"If the table is not needed, give it the .frm of a table made with the same statement in another database, DROP it with sql_log_bin = 0, and START SLAVE."
-	unsure := fmt.Sprintf("reading it gives %v, which does not show that it is no table.", readErr)
-	code := wire.Code(readErr)
-	absent := code == mysql.ER_NO_SUCH_TABLE || code == errnoNotInEngine
-	if !absent && code != mysql.ER_GET_ERRNO && code != mysql.ER_NOT_FORM_FILE && code != errnoBadPartitionFile {
-		return unsure
-	}
-	if series, _ := v.replica.release(); series == "5.1" || series == "5.5" { // they do not show their dictionary
-		switch t := v.status.sql; {
-		case !absent:
-			return unsure
-		case strings.Contains(t.message, "errno: 121"), t.errno == mysql.ER_TABLE_EXISTS_ERROR && !l.listed:
-			return known
-		}
-		return ""
-	}
-	inUse, err := v.replica.inDictionary(ctx, l.dir+"/"+l.stem)
-	if err != nil {
-		return fmt.Sprintf("InnoDB's dictionary cannot be read (%v). That takes the PROCESS privilege.", err)
-	} else if inUse {
-		return known
-	}
-	return ""
-}
-
-// inDictionary reports whether InnoDB has a table, a partition or a data file under a name such as shop/orders.
-func (r *replica) inDictionary(ctx context.Context, name string) (bool, error) {
-	names, err := r.Query(ctx, "SELECT NAME FROM information_schema.INNODB_SYS_TABLES")
-	if wire.Code(err) == mysql.ER_UNKNOWN_TABLE {
-		names, err = r.Query(ctx, "SELECT NAME FROM information_schema.INNODB_TABLES") // its name from MySQL 8.0 on
-	}
-	if err != nil {
-		return false, err
-	} else if len(names.Rows) == 0 {
-		return false, errors.New("it looks empty")
-	}
-	// After a crash in RENAME TABLE, a file can serve a table of another name. Only MySQL 5.6 and 5.7 list the paths here.
-	paths, err := r.Query(ctx, "SELECT PATH FROM information_schema.INNODB_SYS_DATAFILES")
-	if err != nil && wire.Code(err) != mysql.ER_UNKNOWN_TABLE {
-		return false, err
-	}
-	return slices.ContainsFunc(slices.Concat(append(names.Rows, paths.Rows...)...), func(entry string) bool {
-		return ofTable(strings.TrimPrefix(entry, "./")+".", name)
-	}), nil
-}
-
-// strangers says which file no crash in an InnoDB CREATE TABLE can have left, or gives "".
-func (l *leftovers) strangers() string {
-	for _, f := range l.files {
-		if !f.Mode().IsRegular() || !slices.Contains([]string{".ibd", ".frm", ".par"}, filepath.Ext(f.Name())) {
-			return fmt.Sprintf("%s is not a plain .ibd, .frm or .par file, so this may be a damaged table with data.", f.Name())
-		}
-	}
-	return ""
 }
 
 // afterMove makes the server forget a .frm that it has read, which would still block the statement.
@@ -204,14 +153,14 @@ func (v *visit) adviseMove(l *leftovers) {
 		shellWord(dir), l.stem, shellWord(aside)))
 	v.say("Then, on the replica:")
 	v.commands(terminated(v.afterMove(l))...)
+	if v.replica.hidesDictionary() {
+		v.say("Look first: this version gives the same error for a table that has lost its .frm. An empty table's .ibd takes about 100 KiB.")
+	}
 }
 
 // moveAside is the cure for orphan files.
 func (v *visit) moveAside(ctx context.Context, l *leftovers) (Outcome, error) {
-	paths := make([]string, len(l.files))
-	for i, f := range l.files {
-		paths[i] = filepath.Join(v.dataDir(), l.dir, f.Name())
-	}
+	paths := v.pathsOf(l)
 	q, err := openQuarantine(v.Quarantine, v.dataDir(), paths)
 	if err != nil {
 		return Refused, err
@@ -240,7 +189,9 @@ func (v *visit) moveAside(ctx context.Context, l *leftovers) (Outcome, error) {
 	now, err := v.await(ctx, binlog.Position{File: v.status.executed.File, Offset: v.status.executed.Offset + 1})
 	if err != nil {
 		v.say("Moving the files did not cure it: %v.", err)
-		v.say("If the error is the same, the server still remembers the table: restart it, and run doctor again.")
+		if now.sql.errno == mysql.ER_TABLE_EXISTS_ERROR || strings.Contains(now.sql.message, "errno: 121") {
+			v.say("The server still knows the table, so the files may hold its data. If that is needed, put them back. If not, restart the server, and run doctor again.")
+		}
 		return NotCured, nil
 	}
 	return v.cured(now, "The replica has applied CREATE TABLE "+l.table.String()+"."), nil

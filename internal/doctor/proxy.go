@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -15,6 +14,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"binlogmend/internal/binlog"
+	"binlogmend/internal/detour"
 	"binlogmend/internal/logfile"
 	"binlogmend/internal/setup"
 	"binlogmend/internal/wire"
@@ -56,6 +56,8 @@ func (v *visit) checkProxy(ctx context.Context, tx *transaction) (*obstacle, str
 		}
 	case byProxy && stop.kind == refusal:
 		o.advise = func() { v.adviseExplain(stop.at, "run doctor again") }
+	case byProxy && stop.kind == lost && tx.begun():
+		o.advise = func() { v.adviseBeginAgain(ctx, tx, v.Proxy) }
 	case !byProxy && code == mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG:
 		o.advise = func() { v.adviseFix(ctx) }
 	}
@@ -68,16 +70,8 @@ func (v *visit) replicationPassword(ctx context.Context) (password string, known
 	if v.ProxyPassword != "" {
 		return v.ProxyPassword, true
 	}
-	if v.replica.variables["master_info_repository"] == "TABLE" {
-		stored, err := v.replica.Query(ctx, "SELECT User_password FROM mysql.slave_master_info")
-		if err == nil && len(stored.Rows) == 1 {
-			return stored.Rows[0][0], true
-		}
-	}
-	// A count of lines, the read position, the host, the user, the password.
-	info := fileLines(v.local(cmp.Or(v.status.get("Master_Info_File"), "master.info")))
-	if len(info) > 5 && info[3] == v.status.get("Master_Host") && info[4] == user {
-		return info[5], true
+	if stored, found := v.masterInfo(ctx); found {
+		return stored.password, true
 	}
 	if v.Config != nil && v.Config.Primary.User == user && v.Config.Primary.Password != "" {
 		return v.Config.Primary.Password, false
@@ -95,8 +89,11 @@ func probe(ctx context.Context, proxy wire.Target, from binlog.Position, tx *tra
 	}
 	defer c.Close()
 	defer context.AfterFunc(ctx, c.Close)()
-	if _, err := c.Query(ctx, "SET @master_binlog_checksum = 'NONE'"); err != nil {
-		return err
+	// The proxy knows a server by the first, and refuses it some positions that it serves to other clients.
+	for _, sql := range []string{"SELECT UNIX_TIMESTAMP()", "SET @master_binlog_checksum = 'NONE'"} {
+		if _, err := c.Query(ctx, sql); err != nil {
+			return err
+		}
 	}
 	stream, err := c.Dump(wire.DumpRequest{From: from})
 	if err != nil {
@@ -124,6 +121,9 @@ func compareDump(events *wire.EventReader, file string, tx *transaction) error {
 			}
 		case e.Type() == binlog.RotateEvent:
 			at, err = binlog.ParseRotate(e, e.ChecksumOK())
+			if name, inDetour := detour.Parse(at.File); inDetour {
+				at = name.Start
+			}
 			file = at.File
 		case file == tx.start.File && e.LogPos() == tx.last.LogPos():
 			if err = got.note(e, 1, maps, checksum); got.misled < tx.end {
@@ -146,7 +146,7 @@ func compareDump(events *wire.EventReader, file string, tx *transaction) error {
 // adviseFix is for a position that the primary has purged.
 func (v *visit) adviseFix(ctx context.Context) {
 	v.say("The primary no longer has these events, so the relay logs may be their only copy. " +
-		"Do not run CHANGE MASTER or RESET SLAVE yet: both delete them. Apply them by hand, mended.")
+		"Do not run CHANGE MASTER or RESET SLAVE yet: both delete them. Once no other check says NO, apply them to the replica by hand:")
 	files, err := v.relayLogs()
 	if err != nil {
 		v.say("Run doctor on the replica's machine, or with --datadir, for the commands (%v).", err)
@@ -156,23 +156,22 @@ func (v *visit) adviseFix(ctx context.Context) {
 		v.say("The IO thread is still adding to them. Run STOP SLAVE, and then doctor again for the commands.")
 		return
 	}
-	summary, err := logfile.Read(ctx, files, v.relayOptions(setup.Offline()))
+	summary, err := logfile.Read(ctx, files, logfile.Options{
+		Judge: setup.Offline(), From: number(v.status.get("Relay_Log_Pos")), PrimaryFile: v.status.executed.File,
+	})
 	if err != nil {
 		v.say("They cannot be read to their end (%v), so this replica must be cloned anew.", err)
 		return
 	}
-	var originals, mended []string
-	for _, f := range files {
-		originals, mended = append(originals, shellWord(f.Path)), append(mended, shellWord(filepath.Join("mended", f.Name)))
-	}
-	config := ""
+	command := "binlogmend fix --out mended"
 	if v.ConfigPath != "" {
-		config = " --config " + shellWord(v.ConfigPath)
+		command += " --config " + shellWord(v.ConfigPath)
 	}
-	v.commands(
-		fmt.Sprintf("binlogmend fix%s --out mended %s", config, strings.Join(originals, " ")),
-		fmt.Sprintf("mysqlbinlog --start-position=NEW %s | mysql", strings.Join(mended, " ")))
-	v.say("NEW is what mended/positions.tsv gives for %s:%s. Then, if SHOW BINARY LOGS on the primary lists %s (if not, clone the replica anew):",
-		files[0].Name, v.status.get("Relay_Log_Pos"), summary.Next.File)
+	command += " --from " + shellWord(files[0].Name+":"+v.status.get("Relay_Log_Pos")) + " --primary-file " + shellWord(v.status.executed.File)
+	for _, f := range files {
+		command += " " + shellWord(f.Path)
+	}
+	v.commands(command, "mysqlbinlog "+shellWord("mended/"+strings.TrimSuffix(files[0].Name, filepath.Ext(files[0].Name)))+".[0-9]* | mysql")
+	v.say("They end at %s. If SHOW BINARY LOGS on the primary lacks that file, clone the replica anew. Otherwise go on from there:", summary.Next)
 	v.commands(terminated(append(v.changeMaster(ctx, v.Proxy, summary.Next), "START SLAVE"))...)
 }

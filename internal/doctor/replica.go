@@ -84,6 +84,7 @@ func number(text string) uint64 {
 type status struct {
 	io, sql  thread
 	executed binlog.Position
+	skips    uint64 // the events that it would skip if it were started
 	all      wire.Result
 }
 
@@ -107,7 +108,10 @@ func (r *replica) status(ctx context.Context) (status, error) {
 	s := status{all: all}
 	s.executed = binlog.Position{File: s.get("Relay_Master_Log_File"), Offset: number(s.get("Exec_Master_Log_Pos"))}
 	s.io, s.sql = s.thread("IO"), s.thread("SQL")
-	return s, nil
+	// MySQL 5.6 and later show a new counter only in the variable, and 5.1 only in the status.
+	counter, err := r.pairs(ctx, "SHOW GLOBAL VARIABLES LIKE 'sql_slave_skip_counter'")
+	s.skips = max(number(s.get("Skip_Counter")), number(counter["sql_slave_skip_counter"]))
+	return s, err
 }
 
 func (s status) get(column string) string { return s.all.Value(0, column) }

@@ -64,11 +64,14 @@ var literalEscaper = strings.NewReplacer(`'`, `''`, `\`, `\\`)
 // literal quotes text for SQL.
 func literal(text string) string { return "'" + literalEscaper.Replace(text) + "'" }
 
-// list joins what the items print as.
-func list[T fmt.Stringer](items []T, separator string) string {
+// list gives "a, b and c".
+func list[T fmt.Stringer](items []T) string {
 	texts := make([]string, len(items))
 	for i, item := range items {
 		texts[i] = item.String()
 	}
-	return strings.Join(texts, separator)
+	if last := len(texts) - 1; last > 0 {
+		return strings.Join(texts[:last], ", ") + " and " + texts[last]
+	}
+	return strings.Join(texts, "")
 }

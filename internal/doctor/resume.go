@@ -17,15 +17,21 @@ import (
 func (v *visit) changeMaster(ctx context.Context, address string, from binlog.Position) []string {
 	host, port, _ := net.SplitHostPort(address) // the caller has checked it
 	sql := fmt.Sprintf("CHANGE MASTER TO MASTER_HOST=%s, MASTER_PORT=%s, %s", literal(host), port, v.coordinates(from))
-	period, _ := v.replica.value(ctx, "SELECT HEARTBEAT_INTERVAL FROM performance_schema.replication_connection_configuration")
-	counts, _ := v.replica.pairs(ctx, "SHOW GLOBAL STATUS LIKE 'Slave_heartbeat_period'") // a server has either, or no heartbeats
-	if seconds, err := strconv.ParseFloat(cmp.Or(period, counts["slave_heartbeat_period"]), 64); err == nil {
+	if seconds, err := strconv.ParseFloat(v.heartbeatPeriod(ctx), 64); err == nil {
 		sql += ", MASTER_HEARTBEAT_PERIOD=" + strconv.FormatFloat(seconds, 'f', -1, 64)
 	}
 	if v.replica.variables["relay_log_purge"] == "OFF" {
 		return []string{sql, "SET GLOBAL relay_log_purge = 0"}
 	}
 	return []string{sql}
+}
+
+// heartbeatPeriod asks wherever some version shows it. MySQL 5.1 has none.
+func (v *visit) heartbeatPeriod(ctx context.Context) string {
+	period, _ := v.replica.value(ctx, "SELECT HEARTBEAT_INTERVAL FROM performance_schema.replication_connection_configuration")
+	counts, _ := v.replica.pairs(ctx, "SHOW GLOBAL STATUS LIKE 'Slave_heartbeat_period'")
+	stored, _ := v.masterInfo(ctx)
+	return cmp.Or(period, counts["slave_heartbeat_period"], stored.heartbeat)
 }
 
 // coordinates are the options of CHANGE MASTER that name a position, for the proxy serves no GTIDs.
@@ -49,7 +55,7 @@ func (v *visit) startSlave() string {
 
 // checkStart looks for what would make starting the replica do more, or less, than it should.
 func (v *visit) checkStart() *obstacle {
-	if n := number(v.status.get("Skip_Counter")); n > 0 {
+	if n := v.status.skips; n > 0 {
 		return &obstacle{text: fmt.Sprintf("sql_slave_skip_counter is %d, so START SLAVE would skip events. Run SET GLOBAL sql_slave_skip_counter = 0.", n)}
 	}
 	if until := v.status.get("Until_Condition"); until != "None" && until != "Master" {
@@ -83,8 +89,7 @@ func (v *visit) hold(ctx context.Context) error {
 		return err
 	}
 	now, err := v.replica.status(ctx)
-	if err == nil && (now.executed != v.status.executed || now.sql != v.status.sql || now.master() != v.status.master() ||
-		now.get("Skip_Counter") != v.status.get("Skip_Counter")) {
+	if err == nil && (now.executed != v.status.executed || now.sql != v.status.sql || now.master() != v.status.master() || now.skips > 0) {
 		return errors.New("someone else has started or changed the replica meanwhile; it is stopped now, so run doctor again")
 	}
 	return err

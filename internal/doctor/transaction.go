@@ -24,11 +24,19 @@ type transaction struct {
 	source      string       // where it was read
 	fromPrimary bool
 
+	// A CREATE TABLE ... SELECT commits at its CREATE, so a replica can stand inside
+	// the transaction. The fields after these are about the part that is still to do.
+	todo        uint64
+	doneQueries []query
+	doneRows    bool
+
 	damage  *damage
 	misled  uint64           // where the first Rows event starts whose id is shared or has no map; else end
 	writes  map[write]uint64 // where each first occurs
 	queries []query
 }
+
+func (tx *transaction) begun() bool { return tx.todo > tx.start.Offset }
 
 // damage is the first statement whose rows a replica cannot tell apart.
 type damage struct {
@@ -73,17 +81,23 @@ func (v *visit) stoppedTransaction(ctx context.Context) (*transaction, error) {
 	return tx, nil
 }
 
-func (v *visit) relayOptions(judge source.Judge) logfile.Options {
-	return logfile.Options{Judge: judge, From: number(v.status.get("Relay_Log_Pos")), PrimaryFile: v.status.executed.File}
-}
-
 func (v *visit) fromRelayLog(ctx context.Context) (*transaction, error) {
 	files, err := v.relayLogs()
 	if err != nil {
 		return nil, err
 	}
-	var f finder
-	options := v.relayOptions(f.judge())
+	tx, err := v.searchRelayLogs(ctx, files, number(v.status.get("Relay_Log_Pos")))
+	if _, misplaced := errors.AsType[*logfile.Error](err); misplaced {
+		if around, _ := v.searchRelayLogs(ctx, files, 0); around != nil && around.begun() {
+			return around, nil
+		}
+	}
+	return tx, err
+}
+
+func (v *visit) searchRelayLogs(ctx context.Context, files []logfile.File, from uint64) (*transaction, error) {
+	f := finder{executed: v.status.executed}
+	options := logfile.Options{Judge: f.judge(), From: from, PrimaryFile: v.status.executed.File}
 	options.Batch = func(b *logfile.Batch) error {
 		err := f.search(b.Batch)
 		if f.found != nil {
@@ -91,7 +105,7 @@ func (v *visit) fromRelayLog(ctx context.Context) (*transaction, error) {
 		}
 		return err
 	}
-	_, err = logfile.Read(ctx, files, options)
+	_, err := logfile.Read(ctx, files, options)
 	return f.result(err)
 }
 
@@ -105,7 +119,7 @@ func (v *visit) fromPrimary(ctx context.Context) (*transaction, error) {
 	if id := number(v.status.get("Master_Server_Id")); id != 0 && id != uint64(facts.ServerID) {
 		return nil, fmt.Errorf("it has server id %d, and the replica follows %d", facts.ServerID, id)
 	}
-	var f finder
+	f := finder{executed: v.status.executed}
 	reader, err := s.Primary.CatchUp(ctx, v.status.executed, f.judge())
 	if err != nil {
 		return nil, err
@@ -123,16 +137,17 @@ func (v *visit) fromPrimary(ctx context.Context) (*transaction, error) {
 	return f.result(err)
 }
 
-// finder looks for the first transaction of a stream.
+// finder looks for the first transaction of a stream that has not been executed in full.
 type finder struct {
-	damage *damage // the stream's first, which may lie in a later transaction
-	found  *transaction
+	executed binlog.Position
+	damage   *damage // the stream's first, which may lie in a later transaction
+	found    *transaction
 }
 
 func (f *finder) judge() source.Judge {
 	judge := setup.Offline()
 	judge.Observe = func(finding *rewrite.Finding) {
-		if f.damage == nil {
+		if f.damage == nil && finding.At.Compare(f.executed) >= 0 {
 			f.damage = damageOf(finding)
 		}
 	}
@@ -157,7 +172,13 @@ func damageOf(finding *rewrite.Finding) *damage {
 func (f *finder) search(b *source.Batch) error {
 	for i := range b.Units {
 		u := &b.Units[i]
+		if (binlog.Position{File: b.File, Offset: u.End}).Compare(f.executed) <= 0 {
+			continue
+		}
 		tx := &transaction{start: binlog.Position{File: b.File, Offset: u.Start}, end: u.End, misled: u.End, writes: map[write]uint64{}}
+		if b.File == f.executed.File {
+			tx.todo = f.executed.Offset
+		}
 		if err := tx.read(b.Original(u).Reader(), b.Format.Checksum); err != nil {
 			return err
 		}
@@ -209,8 +230,14 @@ func (tx *transaction) note(e binlog.Event, offset uint64, maps map[uint64][]bin
 	case e.Type() == binlog.QueryEvent && role == binlog.RoleQuery:
 		clear(maps)
 		q, err := binlog.ParseQuery(e, checksum)
-		tx.queries = append(tx.queries, query{offset, string(q.Database), string(q.Text)})
+		if found := (query{offset, string(q.Database), string(q.Text)}); offset < tx.todo {
+			tx.doneQueries = append(tx.doneQueries, found)
+		} else {
+			tx.queries = append(tx.queries, found)
+		}
 		return err
+	case role == binlog.RoleRows && offset < tx.todo:
+		tx.doneRows = true
 	case role == binlog.RoleTableMap:
 		m, err := binlog.ParseTableMap(e, checksum)
 		if !slices.Contains(maps[m.ID], m.Table) {

@@ -1,0 +1,123 @@
+package doctor
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"binlogmend/internal/wire"
+)
+
+// mayHoldData says why a table that cannot be read is not plainly absent, or gives "".
+func (v *visit) mayHoldData(ctx context.Context, l *leftovers, readErr error) string {
+	const known = "InnoDB's dictionary still lists the table, so moving files does not cure this, and they may hold data. " +
+		"If the table is not needed, give it the .frm of a table made with the same statement in another database, DROP it with sql_log_bin = 0, and START SLAVE."
+	unsure := fmt.Sprintf("reading it gives %v, which does not show that it is no table.", readErr)
+	code := wire.Code(readErr)
+	absent := code == mysql.ER_NO_SUCH_TABLE || code == errnoNotInEngine
+	if !absent && code != mysql.ER_GET_ERRNO && code != mysql.ER_NOT_FORM_FILE && code != errnoBadPartitionFile {
+		return unsure
+	}
+	if v.replica.hidesDictionary() {
+		switch t := v.status.sql; {
+		case !absent:
+			return unsure
+		case strings.Contains(t.message, "errno: 121"), t.errno == mysql.ER_TABLE_EXISTS_ERROR && !l.listed:
+			return known
+		}
+		return v.filledFile(l)
+	}
+	inUse, err := v.replica.inDictionary(ctx, l.dir+"/"+l.stem)
+	if err != nil {
+		return fmt.Sprintf("InnoDB's dictionary cannot be read (%v). That takes the PROCESS privilege.", err)
+	} else if inUse {
+		return known
+	}
+	return ""
+}
+
+// inDictionary reports whether InnoDB has a table, a partition or a data file under a name such as shop/orders.
+func (r *replica) inDictionary(ctx context.Context, name string) (bool, error) {
+	names, err := r.Query(ctx, "SELECT NAME FROM information_schema.INNODB_SYS_TABLES")
+	if wire.Code(err) == mysql.ER_UNKNOWN_TABLE {
+		names, err = r.Query(ctx, "SELECT NAME FROM information_schema.INNODB_TABLES") // its name from MySQL 8.0 on
+	}
+	if err != nil {
+		return false, err
+	} else if len(names.Rows) == 0 {
+		return false, errors.New("it looks empty")
+	}
+	// After a crash in RENAME TABLE, a file can serve a table of another name. Only MySQL 5.6 and 5.7 list the paths here.
+	paths, err := r.Query(ctx, "SELECT PATH FROM information_schema.INNODB_SYS_DATAFILES")
+	if err != nil && wire.Code(err) != mysql.ER_UNKNOWN_TABLE {
+		return false, err
+	}
+	return slices.ContainsFunc(slices.Concat(append(names.Rows, paths.Rows...)...), func(entry string) bool {
+		return ofTable(strings.TrimPrefix(entry, "./")+".", name)
+	}), nil
+}
+
+// strangers says which file no crash in an InnoDB CREATE TABLE can have left, or gives "".
+func (l *leftovers) strangers() string {
+	for _, f := range l.files {
+		if !f.Mode().IsRegular() || !slices.Contains([]string{".ibd", ".frm", ".par"}, filepath.Ext(f.Name())) {
+			return fmt.Sprintf("%s is not a plain .ibd, .frm or .par file, so this may be a damaged table with data.", f.Name())
+		}
+	}
+	return ""
+}
+
+func (r *replica) hidesDictionary() bool {
+	series, _ := r.release()
+	return series == "5.1" || series == "5.5"
+}
+
+// filledFile says which .ibd may belong to a table that has only lost its .frm, or gives "".
+func (v *visit) filledFile(l *leftovers) string {
+	for _, path := range v.pathsOf(l) {
+		if filepath.Ext(path) != ".ibd" {
+			continue
+		}
+		f, err := os.Open(path)
+		filled := false
+		if err == nil {
+			filled, err = holdsRows(f)
+			_ = f.Close()
+		}
+		if err != nil {
+			return fmt.Sprintf("they cannot be checked for rows (%v).", err)
+		} else if filled {
+			return fmt.Sprintf("%s holds rows, so it may belong to a table that has lost its .frm. If the rows are not needed, move it out of the data directory, and START SLAVE.", path)
+		}
+	}
+	return ""
+}
+
+// holdsRows looks at page 3 of an .ibd from before MySQL 5.6, the root of the table's rows. All is big-endian.
+//
+//	page 0   54: flags (4), of which bits 1 to 4 give the size of compressed pages
+//	page 3   24: type (2)   54: number of records (2)
+func holdsRows(ibd io.ReaderAt) (bool, error) {
+	const indexPage = 17855
+	var head [58]byte
+	_, err := ibd.ReadAt(head[:], 0)
+	if err == nil {
+		pageSize := int64(16 << 10)
+		if shift := head[57] >> 1 & 15; shift != 0 {
+			pageSize = 512 << shift
+		}
+		_, err = ibd.ReadAt(head[:], 3*pageSize)
+	}
+	if errors.Is(err, io.EOF) {
+		return false, nil
+	}
+	return err == nil && binary.BigEndian.Uint16(head[24:]) == indexPage && binary.BigEndian.Uint16(head[54:]) > 0, err
+}

@@ -1,0 +1,143 @@
+package doctor
+
+import (
+	"maps"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"binlogmend/internal/binlog"
+	"binlogmend/internal/detour"
+	"binlogmend/internal/source"
+	"binlogmend/rewrite"
+)
+
+var creates = map[string]string{
+	"CREATE TABLE t (id INT)":                                 "shop.t",
+	"create table`gift-cards`(id INT)":                        "shop.gift-cards",
+	"CREATE TABLE IF NOT EXISTS `a``b` . \"c.d\" LIKE x":      "a`b.c.d",
+	"/* app */ CREATE TABLE /*!32312 IF NOT EXISTS*/ t (id)":  "shop.t",
+	"-- note\n# more\nCREATE OR REPLACE TABLE db.1t SELECT 1": "db.1t",
+	"CREATE TABLE tablet ENGINE=HEAP SELECT 1":                "shop.tablet",
+	"CREATE TABLE café (id INT)":                              "shop.café",
+	"CREATE TABLE caf\xe9 (id INT)":                           "shop.café",
+	"CREATE TEMPORARY TABLE t (id INT)":                       "",
+	"CREATE TABLESPACE t ADD DATAFILE 't.ibd'":                "",
+	"/* CREATE TABLE a (i INT) */ DROP TABLE t":               "",
+	"/* a */ INSERT INTO x /* b */ CREATE TABLE t (i INT)":    "",
+	"ALTER TABLE t ADD c INT":                                 "",
+	"CREATE TABLE orde":                                       "",
+	"CREATE TABLE orde'":                                      "",
+	"CREATE TABLE `orde":                                      "",
+	"CREATE TABLE db.":                                        "",
+	"CREATE TABLE IF NOT EXISTS orde":                         "",
+}
+
+func TestCreatedTable(t *testing.T) {
+	for sql, want := range creates {
+		if table, ok := createdTable("shop", sql); ok != (want != "") || ok && table.String() != want {
+			t.Errorf("%q: got %q, %t; want %q", sql, table, ok, want)
+		}
+	}
+	if table, ok := createdTable("", "CREATE TABLE t (id INT)"); ok {
+		t.Errorf("got %q with no database", table)
+	}
+}
+
+// Whatever name is found survives quoting, and cannot lead out of its folder.
+func FuzzCreatedTable(f *testing.F) {
+	for sql := range creates {
+		f.Add(sql)
+	}
+	f.Fuzz(func(t *testing.T, sql string) {
+		table, ok := createdTable("shop", sql)
+		if !ok {
+			return
+		}
+		if again, _ := createdTable("", "CREATE TABLE "+table.Quoted()+" (id INT)"); again != table {
+			t.Errorf("%q became %q", table, again)
+		}
+		if name := fileName(table.Name); name == "" || strings.ContainsAny(name, "./\\#' *\x00") {
+			t.Errorf("%q is filed as %q", table.Name, name)
+		}
+	})
+}
+
+func TestParseStop(t *testing.T) {
+	at := binlog.Position{File: "a-rather-long-host-name-bin.000042", Offset: 1086}
+	inDetour := binlog.Position{File: detour.Name{Start: at, Digest: 0x9f3a61c0}.String(), Offset: 4000000000}
+	tables := []rewrite.Table{{Database: "shop", Name: strings.Repeat("a", 64)}, {Database: "shop", Name: strings.Repeat("b", 64)}}
+	wants := map[error]stop{
+		&detour.Lost{At: at, Cause: "no event starts there"}:                                                              {kind: lost, at: at},
+		&detour.Lost{At: inDetour, Cause: (&rewrite.Refusal{Reason: rewrite.Twins, At: at}).Error()}:                      {kind: lost, at: inDetour},
+		&source.Stop{At: at, Cause: "an event is too large (2 GiB): raise limits.event"}:                                  {kind: otherStop, at: at},
+		&rewrite.Refusal{Reason: rewrite.Twins, At: binlog.Position{File: strings.Repeat("x", 108) + ".1", Offset: 1086}}: {},
+	}
+	for reason := rewrite.Twins; reason <= rewrite.Corrupt; reason++ {
+		wants[&rewrite.Refusal{Reason: reason, At: at, Tables: tables}] = stop{kind: refusal, at: at}
+		wants[&rewrite.Refusal{Reason: reason, At: at}] = stop{kind: refusal, at: at}
+	}
+	for sent, want := range wants {
+		shown := []rune(stopMark + sent.Error())
+		message := "Got fatal error 1236 from master when reading data from binary log: '" + string(shown[:min(len(shown), 128)]) + "'"
+		if got, ok := parseStop(thread{errno: 1236, message: message}); !ok || got.kind != want.kind || got.at != want.at {
+			t.Errorf("%s: got %+v, want %+v", message, got, want)
+		}
+	}
+	if got, ok := parseStop(thread{errno: 1236, message: "Could not find first log file name in binary log index file"}); ok {
+		t.Errorf("the primary's own error was read as %+v", got)
+	}
+}
+
+func FuzzParseStop(f *testing.F) {
+	f.Add("log: 'binlogmend: stop at mysql-bin.000001:1734 (shop.audit, shop.outbox): the rows fit'")
+	f.Add("binlogmend: no GTID dumps")
+	f.Fuzz(func(t *testing.T, message string) {
+		if s, _ := parseStopText(message); s.kind == refusal && (s.at.File == "" || !strings.Contains(message, s.at.File)) {
+			t.Errorf("%q: explain would be sent to %q", message, s.at)
+		}
+	})
+}
+
+func TestParseReplica(t *testing.T) {
+	for text, want := range map[string]string{
+		"root@db2:3307": "root db2:3307", "root@db2": "root db2:3310", "db2": "dba db2:3310", "root@[::1]": "root [::1]:3310",
+		"a@b.org@db2:1": "a@b.org db2:1", "root@/run/my@2/sock": "root /run/my@2/sock", "./sock": "dba ./sock",
+		"": "", "root@": "", "root@db2:x": "", "root@db2:0": "", "root@:3306": "", "root:hunter2@db2:3306": "", "root:hunter2/x@db2": "",
+	} {
+		target, err := ParseReplica(text, map[string]string{"user": "dba", "port": "3310"})
+		if got := strings.TrimSpace(target.User + " " + target.Address); got != want || (err == nil) != (want != "") {
+			t.Errorf("%q: got %q, %v; want %q", text, got, err, want)
+		}
+		if err != nil && strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("the error shows the password: %v", err)
+		}
+	}
+}
+
+func FuzzParseReplica(f *testing.F) {
+	f.Add("root@[::1]:3306")
+	f.Fuzz(func(t *testing.T, text string) {
+		if target, err := ParseReplica(text, nil); err == nil && !strings.HasPrefix(target.User+"@"+target.Address, text) {
+			t.Errorf("%q was read as %+v", text, target)
+		}
+	})
+}
+
+func TestParseOptionFile(t *testing.T) {
+	got := ParseOptionFile("user=nobody\n[mysqld]\nport=1\n[Client] # all tools\r\nuser = dba # me\r\n;port=2\n" +
+		"password=old\nno-beep\n!include /x\n[binlogmend]\npassword = \"a#b\\\"=\\sc\\d\"\n[mysqldump]\nuser=backup\n")
+	if want := map[string]string{"user": "dba", "password": `a#b"= c\d`}; !maps.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func FuzzParseOptionFile(f *testing.F) {
+	f.Add("[client]\npassword='a#\\'b'\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		escaped := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(text)
+		if got := ParseOptionFile(text + "\n[client]\npassword=\"" + escaped + "\"")["password"]; got != text && utf8.ValidString(text) {
+			t.Errorf("%q was read as %q", text, got)
+		}
+	})
+}
