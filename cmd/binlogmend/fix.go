@@ -69,7 +69,7 @@ func runFix(cmd *cobra.Command, flags *logFlags, dir string, paths []string) err
 // notWritten adds the way on to an error of fix.Run.
 func notWritten(err error) error {
 	if stop, ok := errors.AsType[*fix.Stop](err); ok {
-		return exitError{1, fmt.Errorf("%w\nNothing was written. The event is at %s.\n%s", err, stop.Place, scan.PastAStop)}
+		return exitError{1, fmt.Errorf("%w\nNothing was written. The event is at %s.\n%s", err, stop.Place, scan.PastAStop(stop.Refusal.At.String()))}
 	}
 	if corrupt, ok := errors.AsType[*logfile.Error](err); ok && corrupt.SoundBefore() {
 		return cannotRead(fmt.Errorf("%w\nNothing was written. For the transactions before that place, add --until %s", err, corrupt.Place))

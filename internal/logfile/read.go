@@ -97,8 +97,8 @@ func (r *reader) readFile(ctx context.Context, f File) error {
 // amongRelayLogs tells the relay log that holds nothing of the primary's, and so looks like a binlog.
 func (r *reader) amongRelayLogs(f File) bool {
 	const nearlyEmpty = 1 << 10
-	if before := r.summary.Files[:len(r.summary.Files)-1]; len(before) > 0 && before[len(before)-1].series() == f.series() {
-		return before[len(before)-1].Relay
+	if before := r.summary.Files[:len(r.summary.Files)-1]; len(before) > 0 && before[len(before)-1].Relay {
+		return before[len(before)-1].series() == f.series()
 	}
 	return f.Size < nearlyEmpty && r.next != nil && r.next.IsRelayLog()
 }

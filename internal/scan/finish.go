@@ -11,7 +11,7 @@ import (
 
 var damageNames = [kinds]struct{ kind, meaning string }{
 	loneZero:  {"lone_zero", "id 0 that collides with nothing: harmless so far"},
-	largeID:   {"large_id", "an id of 2^32 or more: a 5.1 replica drops the rows silently"},
+	largeID:   {"large_id", "an id of 2^32-1 or more: a replica may drop the rows silently"},
 	collision: {"collision", "tables share an id: a replica gives all their rows to one of them"},
 	merged:    {"merged", "one event holds rows of several tables"},
 	twins:     {"twins", "the bytes fit more than one table"},

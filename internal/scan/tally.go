@@ -89,7 +89,7 @@ func (t *tally) countDamage(f *rewrite.Finding, s *sighting) {
 	rowsInDoubt := f.Basis != rewrite.ByID || f.Refusal != nil
 	for i, table := range t.tablesOf(f.Bad) {
 		bad := &f.Bad[i]
-		large := bad.ID > math.MaxUint32
+		large := bad.ID >= math.MaxUint32
 		has[loneZero] = has[loneZero] || bad.ID == 0 && !bad.Shared
 		has[largeID] = has[largeID] || large
 		has[collision] = has[collision] || bad.Shared

@@ -14,7 +14,10 @@ import (
 )
 
 // PastAStop is the way on from a stop.
-const PastAStop = "With --config, the primary's schema may settle a stop, and a rule can: 'binlogmend explain' prints the choices."
+func PastAStop(position string) string {
+	return "With --config, the primary's schema may settle a stop, and a rule can. For the choices, run:\n" +
+		"  binlogmend explain --config FILE " + position + " [FILES...]"
+}
 
 var verdicts = map[Verdict]string{
 	Sound:      "Sound: no bad table id.",
@@ -117,7 +120,9 @@ func (p page) outcomes(r *Report) {
 	for _, stop := range r.Stops {
 		p.row(english.Plural(int(stop.Count.Count), "statement", "") + ", first " + stop.Message)
 	}
-	p.line(PastAStop)
+	for line := range strings.Lines(PastAStop(r.Stops[0].First.Position)) {
+		p.line(strings.TrimSuffix(line, "\n"))
+	}
 }
 
 func (p page) advice(r *Report) {
