@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"binlogmend/config"
+	"binlogmend/internal/schema"
 	"binlogmend/internal/source"
 	"binlogmend/internal/wire"
 	"binlogmend/rewrite"
@@ -16,15 +17,18 @@ type Setup struct {
 	Primary *source.Primary
 	Judge   source.Judge // a copy may be given its own Observe
 
-	rules atomic.Pointer[rewrite.Rules]
+	rules   atomic.Pointer[rewrite.Rules]
+	catalog *schema.Catalog
 }
 
 // Open makes no connection until one is needed.
 func Open(cfg *config.Config) *Setup {
 	s := &Setup{Primary: source.NewPrimary(target(cfg), cfg.Limits.Event)}
+	s.catalog = schema.New(s.Primary)
 	s.Judge = source.Judge{
 		Storage: &source.Storage{Dir: cfg.SpillDir, MemoryLimit: cfg.Limits.Memory, SpillLimit: cfg.Limits.Spill},
 		Rules:   s.rules.Load,
+		Witness: s.catalog.Witness,
 	}
 	s.Reload(cfg)
 	return s
@@ -35,7 +39,7 @@ func Offline() source.Judge {
 	return source.Judge{Storage: &source.Storage{MemoryLimit: 32 << 20, SpillLimit: 1 << 62}}
 }
 
-// Reload takes over a config's rules and its login to the primary.
+// Reload takes over a config's rules, its schema_evidence and its login to the primary.
 func (s *Setup) Reload(cfg *config.Config) {
 	rules := make([]rewrite.Rule, len(cfg.Rules))
 	for i, r := range cfg.Rules {
@@ -45,11 +49,15 @@ func (s *Setup) Reload(cfg *config.Config) {
 		}
 	}
 	s.rules.Store(rewrite.NewRules(rules...))
+	s.catalog.SetOff(!cfg.SchemaEvidence)
 	s.Primary.SetTarget(target(cfg))
 }
 
 // Close ends the connections that are kept between uses.
-func (s *Setup) Close() { s.Primary.Close() }
+func (s *Setup) Close() {
+	s.catalog.Close()
+	s.Primary.Close()
+}
 
 func target(cfg *config.Config) wire.Target {
 	p := cfg.Primary
