@@ -27,7 +27,7 @@ func newFixCommand() *cobra.Command {
 			"from old positions to new. Either all appear or none does, and no file is overwritten.\n\n" +
 			"FILES are plain or gzipped files, folders, or index files. --config gives rules and the schema.\n\n" +
 			"Exit code 0: written. 1: a stop. 2: could not read or write.",
-		Example: "  binlogmend fix --out fixed backups/mysql-bin.*\n" +
+		Example: "  binlogmend fix --out fixed backups/mysql-bin.[0-9]*\n" +
 			"  binlogmend fix --out fixed --from mysql-bin.000042:1086 --config binlogmend.yaml backups",
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			if dir == "" || len(paths) == 0 {

@@ -116,6 +116,7 @@ func TestFilesThatCannotBeRead(t *testing.T) {
 		{[]byte("-- MySQL dump 10.13\n"), 0, "it is no binlog"},
 		{gzipped([]byte("-- MySQL dump 10.13\n")), 0, "it is no binlog"},
 		{[]byte("\x1f\x8b and no more of gzip"), 0, "it cannot be unpacked"},
+		{[]byte("\xfd7zXZ\x00"), 0, "it is packed with xz"},
 		{with(0, 0xfd), 0, "it is encrypted"},
 		{with(4+4, byte(binlog.QueryEvent)), 4, "no Format_description"},
 		{with(second+4, 164), second, "it is encrypted"},

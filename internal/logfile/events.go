@@ -91,11 +91,15 @@ func (s *events) takeMagic() error {
 		return err
 	case start == encryptedMagic:
 		cause = encrypted
+	case otherPackers[start] != "":
+		cause = "it is packed with " + otherPackers[start] + ", and only gzip is read: unpack it first"
 	case strings.HasPrefix(binlog.Magic, start):
 		cause = fmt.Sprintf("it is no binlog: it has only %d bytes", len(start))
 	}
 	return &Error{s.place(), cause}
 }
+
+var otherPackers = map[string]string{"\xfd7zX": "xz", "\x28\xb5\x2f\xfd": "zstd", "BZh9": "bzip2", "PK\x03\x04": "zip"}
 
 const encrypted = "it is encrypted: read it through its server, with scan --config"
 
