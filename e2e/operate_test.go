@@ -207,7 +207,7 @@ func TestReloadingAProxy(t *testing.T) {
 	if now := p.replica(bystander.ID).Address; now != connection {
 		t.Errorf("a reload dropped a replica: it came from %s, and now from %s", connection, now)
 	}
-	logIsJSON(t, p.Log(), "ERROR stopped a replica", "WARN used a rule", "WARN refused a login", "INFO listening")
+	logIsJSON(t, p.Log(), "ERROR stopped a replica", "WARN used the rule on line 14", "WARN refused a login", "INFO listening")
 }
 
 func logIsJSON(t *testing.T, log string, want ...string) {
