@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -197,6 +198,19 @@ func TestRulesOnOneHistory(t *testing.T) {
 			replica.MustExec(t, "START SLAVE")
 			replica.MustCatchUp(t, primary)
 			replica.MustHold(t, regexp.MustCompile(`(?m)^shop\.(audit|outbox)\t.*\n`).ReplaceAllString(l.all(), ""))
+		})
+
+		t.Run("explained from a relay log", func(t *testing.T) {
+			replica, proxy := stopped(t)
+			at, want := proxy.explainStop(replica)
+			testbed.Must(t, replica.ChangeMaster(primary.Addr, testbed.Origin))
+			replica.MustExec(t, "START SLAVE IO_THREAD")
+			awaitStatus(t, replica, "the next file", func(s testbed.Status) bool { return s.Read.Compare(l.ends[len(l.ends)-1]) >= 0 })
+			index, err := filepath.Glob(filepath.Join(replica.DataDir, "*relay*.index"))
+			testbed.Must(t, err)
+			if got := testbed.Run(t, append([]string{"explain", "--config", proxy.ConfigPath, at}, index...)...); got.Stdout != want {
+				t.Errorf("got %+v\nwant:\n%s", got, want)
+			}
 		})
 
 		t.Run("changed inside a detour", func(t *testing.T) { mustNotMisplace(t, f, primary, l) })
