@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"binlogmend/internal/binlog"
 	"binlogmend/internal/forge"
@@ -105,6 +106,31 @@ func TestHeartbeatsInAndOutOfADetour(t *testing.T) {
 		release()
 		replica.MustCatchUp(t, primary)
 		mustBeat(false)
+		replica.MustHold(t, l.all())
+	})
+}
+
+// MySQL 5.7 gives up over a heartbeat that comes between a Rotate and the next Format_description.
+func TestPrimaryPausesBetweenFiles(t *testing.T) {
+	eachNewerFlavor(t, func(t *testing.T, f testbed.Flavor) {
+		l := newLedger(false).splits(2)
+		primary := l.serve(t, historyHost(f))
+		rotated := make(chan struct{})
+		slowPrimary := testbed.Tap(t, func(n int, event binlog.Event) bool {
+			if n > 1 && event.Type() == binlog.FormatEvent {
+				select {
+				case <-rotated:
+					time.Sleep(300 * time.Millisecond) // many heartbeat periods
+				case <-t.Context().Done():
+				}
+			}
+			return true
+		}, primary.Addr)
+		replica := testbed.Borrow(t, f)
+		testbed.Must(t, replica.Follow(bytesOnlyProxy(t, slowPrimary).Addr, testbed.Origin, "MASTER_HEARTBEAT_PERIOD=0.02"))
+		testbed.Must(t, replica.WaitFor(l.ends[2]))
+		close(rotated)
+		replica.MustCatchUp(t, primary)
 		replica.MustHold(t, l.all())
 	})
 }
