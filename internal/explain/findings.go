@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"binlogmend/internal/binlog"
 	"binlogmend/internal/reading"
@@ -13,19 +15,23 @@ import (
 )
 
 var causes = map[rewrite.Reason]string{
-	rewrite.Twins:      "The rows fit more than one table, and nothing proves which. A rule must say.",
-	rewrite.NoReading:  "The rows fit none of the tables that have their id. No rule can place them.",
+	rewrite.Twins:      "The rows fit more than one table, and nothing proves which. A rule must say",
+	rewrite.NoReading:  "The rows fit none of the tables that have their id",
 	rewrite.Unreadable: "The rows cannot be measured, so they cannot be told apart",
-	rewrite.NoMap:      "The primary logged rows but not their table, and a replica would drop them silently. No rule can place them.",
+	rewrite.NoMap:      "A replica would drop these rows silently, since they lack a Table_map",
 	rewrite.RuleMisfit: "A rule does not fit, and is never forced",
 	rewrite.Corrupt:    "The event is corrupt, so nothing in it can be trusted",
 }
 
 func causeOf(refusal *rewrite.Refusal) string {
-	if cause := causes[refusal.Reason]; strings.HasSuffix(cause, ".") {
-		return cause
+	cause := causes[refusal.Reason]
+	if refusal.Detail != "" && refusal.Reason != rewrite.Twins { // whose detail is the evidence
+		cause += ": " + refusal.Detail
 	}
-	return causes[refusal.Reason] + ": " + refusal.Detail + "."
+	if refusal.Reason == rewrite.NoMap || refusal.Reason == rewrite.NoReading {
+		cause += ". No rule can place them"
+	}
+	return cause + "."
 }
 
 func (r *report) writeVerdict() {
@@ -154,7 +160,8 @@ func (r *report) writeEvidence() {
 		r.item("The bytes allow %s.", readingsText(v.byBytes))
 	}
 	for _, note := range r.notes() {
-		r.item("Schema: %s.", strings.TrimSuffix(note, "."))
+		first, size := utf8.DecodeRuneInString(note)
+		r.item("%c%s.", unicode.ToUpper(first), strings.TrimSuffix(note[size:], "."))
 	}
 	for _, rule := range f.Rules[:min(len(f.Rules), maxListed)] {
 		if len(rule.Between) > 0 {
@@ -176,9 +183,9 @@ func (r *report) notes() (notes []string) {
 	switch f := r.finding; {
 	case r.survey.byBytes == 1:
 	case r.offline:
-		return []string{"no primary could be asked"}
+		return []string{"no evidence from the schema: no primary could be asked"}
 	case !r.config.SchemaEvidence:
-		return []string{"not asked, since schema_evidence is false"}
+		return []string{"no evidence from the schema: schema_evidence is false"}
 	case f.Open != nil:
 		for _, note := range f.Open.Notes {
 			if !slices.Contains(notes, note) {

@@ -84,7 +84,17 @@ func TestTranscriptsOfStops(t *testing.T) {
 	bits, flags := forge.NewTable(0, "bits", forge.Column{Type: binlog.TypeTiny}), forge.NewTable(0, "flags", forge.Column{Type: binlog.TypeShort})
 	tangled := statementOf([]*forge.Table{bits, flags}, forge.Row{Table: bits, Change: binlog.Insert, Bytes: bytes.Repeat([]byte{0xfe}, 30)})
 
+	late := logOf(func(l *forge.Log) {
+		first, second := forge.NewTable(20, "audit", forge.Key, forge.Int), forge.NewTable(21, "outbox", forge.Key, forge.Int)
+		l.Begin()
+		l.Map(first)
+		l.Rows(first.ID, binlog.Insert, 2, pair(first, 1).Bytes, false)
+		l.Statement([]*forge.Table{second}, pair(second, 2))
+		l.Commit()
+	})
+
 	for name, s := range map[string]scene{
+		"late-map":   {log: late, ask: idAndTotal},
 		"narrowed":   narrowed,
 		"bulk":       alternating(100_000),
 		"tangled":    tangled,
@@ -242,7 +252,7 @@ func TestTooLargeToGather(t *testing.T) {
 	s := statementOf([]*forge.Table{one, other}, slices.Repeat([]forge.Row{row}, 33)...)
 	s.witness, s.ask = notArchive{}, everyTableHas("id", "int(11)", "body", "longblob")
 	report := s.explain(t, start)
-	mustHave(t, report, "too large for evidence", "(2,097,152 bytes)", "MD5(`body`)", "each of the 33 events", "# pattern 1")
+	mustHave(t, report, "statement is too large for evidence", "(2,097,152 bytes)", "MD5(`body`)", "each of the 33 events", "# pattern 1")
 	if len(report) > 12_000 {
 		t.Errorf("the report has %d bytes", len(report))
 	}
