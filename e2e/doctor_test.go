@@ -179,6 +179,46 @@ func TestDoctorCuresTheBug(t *testing.T) {
 	})
 }
 
+// The replica keeps its login in a table, and at first applies in parallel.
+func TestDoctorWithOtherSettings(t *testing.T) {
+	t.Parallel()
+	l := newLedger(false).whole(forge.Sound).whole(forge.Colliding).splits(2)
+	primary := l.serve(t, testbed.MariaDB)
+	p := newPatient(t, testbed.Start(t, testbed.MySQL57, testbed.Options{Args: []string{
+		"--master-info-repository=TABLE", "--relay-log-info-repository=TABLE", "--slave-parallel-workers=2",
+	}}))
+	repair := "--repair --proxy " + bytesOnlyProxy(t, primary.Addr).Addr
+	p.stall(primary.Addr)
+	p.doctorChangesNothing(repair, doctorFailed, "parallel workers")
+	testbed.Must(t, p.Reset())
+	p.MustExec(t, "SET GLOBAL slave_parallel_workers = 0")
+	p.stall(primary.Addr, "MASTER_HEARTBEAT_PERIOD=2.5")
+	p.doctor(repair, doctorRunning, "MASTER_HEARTBEAT_PERIOD=2.5", "Cured.")
+	p.MustCatchUp(t, primary)
+	p.MustHold(t, l.all())
+}
+
+func TestDoctorSaysHowToGoBack(t *testing.T) {
+	t.Parallel()
+	l := newLedger(false).whole(forge.Colliding).splits(2)
+	primary := l.serve(t, testbed.MariaDB)
+	p := newPatient(t, testbed.Borrow(t, testbed.MariaDB))
+	p.stall(primary.Addr)
+
+	// Only doctor has the password of this proxy.
+	locked := testbed.StartProxy(t, testbed.ProxyOptions{YAML: strings.TrimSuffix(testbed.Config(primary.Addr), "\n") + "2\nschema_evidence: false\n"})
+	insider := p
+	insider.env = append([]string{"BINLOGMEND_PROXY_PWD=" + testbed.Password + "2"}, p.env...)
+	_, back, _ := strings.Cut(insider.doctor("--repair --wait 300ms --proxy "+locked.Addr, doctorNotCured), "To point it back")
+	p.obey(back)
+
+	p.MustExec(t, fmt.Sprintf("START SLAVE UNTIL MASTER_LOG_FILE = 'mysql-bin.000001', MASTER_LOG_POS = %d", l.ends[2].Offset))
+	p.stalled()
+	p.doctor("--repair --proxy "+bytesOnlyProxy(t, primary.Addr).Addr, doctorRunning, "Cured.")
+	awaitStatus(t, p.Server, "the UNTIL", func(s testbed.Status) bool { return !s.SQLRunning })
+	p.MustHold(t, l.upTo(2))
+}
+
 // The CREATE commits, so the executed position lies inside the transaction.
 func TestDoctorInsideCreateSelect(t *testing.T) {
 	eachReplicaFlavor(t, func(t *testing.T, f testbed.Flavor) {

@@ -37,7 +37,7 @@ type Outcome int
 const (
 	Running   Outcome = iota // it was not stalled, or is cured
 	Diagnosed                // the cause is known, and the cure was printed
-	Failed                   // the replica could not be examined; there is an error
+	Failed                   // the replica could not be examined
 	Refused                  // a repair would not be safe, so nothing was changed
 	Unrelated                // the cause is none that is known here
 	NotCured                 // a repair was begun, and the replica has not passed the statement
@@ -93,6 +93,13 @@ func (v *visit) diagnose(ctx context.Context) (Outcome, error) {
 		return v.unrelated("The SQL thread is running; the IO thread is not receiving events."), nil
 	}
 	tx, unread := v.stoppedTransaction(ctx)
+	if v.replica.leavesGaps() && (s.sql.failed() || tx != nil && tx.damage != nil) {
+		v.say("Cause: not known. With parallel workers, transactions past the executed position may have been applied, " +
+			"so doctor cannot tell where the replica stands. Going on from that position could apply them twice.")
+		v.say("The server's error log has the worker's own error. This shows whether bug #56226 has damaged the events there:")
+		v.commands("binlogmend scan " + shellWord(v.relayLogOnServer()))
+		return Failed, nil
+	}
 	if table, ok := v.failedCreate(tx); ok {
 		return v.orphan(ctx, table)
 	}
@@ -118,10 +125,6 @@ func (v *visit) soundTransaction(tx *transaction) Outcome {
 	if v.status.sql.mayBeTheBug() && v.replica.hasBug() {
 		v.say("This version can also apply a damaged statement wrongly with no error, and fail on those rows later. " +
 			"To rule that out, run 'binlogmend scan' on the primary's earlier binlogs.")
-	}
-	if v.status.sql.mayBeTheBug() && v.replica.variables["slave_parallel_workers"] > "0" {
-		v.say("With parallel workers, the transaction that failed may be a later one. " +
-			"Run START SLAVE UNTIL SQL_AFTER_MTS_GAPS, set slave_parallel_workers to 0, START SLAVE, and run doctor again.")
 	}
 	return Unrelated
 }

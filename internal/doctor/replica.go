@@ -75,6 +75,11 @@ func (r *replica) hasBug() bool {
 	return series == "5.1" && patch < 53 || series == "5.5" && patch < 7
 }
 
+// leavesGaps reports whether the server may commit out of order. MariaDB's workers do not.
+func (r *replica) leavesGaps() bool {
+	return number(r.variables["slave_parallel_workers"]) > 0 && !strings.Contains(r.variables["version"], "MariaDB")
+}
+
 func number(text string) uint64 {
 	n, _ := strconv.ParseUint(text, 10, 64)
 	return n

@@ -138,7 +138,7 @@ func (v *visit) await(ctx context.Context, goal binlog.Position) (status, error)
 		case passed:
 		case !now.sql.running:
 			return now, fmt.Errorf("the SQL thread has %s", now.sql)
-		case now.io.failed() && (idle || late):
+		case now.io.failed() && (late || idle && !now.io.connecting): // one that is connecting tries again
 			return now, fmt.Errorf("the IO thread is %s", now.io)
 		case late:
 			return now, fmt.Errorf("after %s the replica is still at %s, and still trying; watch SHOW SLAVE STATUS", v.Wait, now.executed)
@@ -149,7 +149,7 @@ func (v *visit) await(ctx context.Context, goal binlog.Position) (status, error)
 func (v *visit) cured(now status, what string) Outcome {
 	v.say("Cured. %s It has executed up to %s.", what, now.executed)
 	for _, t := range []thread{now.sql, now.io} {
-		if t.failed() {
+		if t.failed() && !t.connecting {
 			v.say("But a thread is now %s", t)
 			v.say("Run doctor again for that.")
 			return Unrelated
