@@ -231,7 +231,7 @@ func TestDoctorInsideCreateSelect(t *testing.T) {
 			p.doctorChangesNothing(repair, doctorRefused, "saw error 1610", "--skip-slave-start")
 			p.restartIfLegacy()
 		}
-		p.obey(p.doctorChangesNothing(repair, doctorRefused, "Cause: bug #56226", "DROP TABLE `shop`.`copy1`;"))
+		p.doctor(repair, doctorRunning, "MASTER_LOG_POS=1430", "Cured.")
 		p.MustCatchUp(t, primary)
 		p.MustHold(t, c.Tables)
 	})

@@ -79,11 +79,7 @@ func (v *visit) relayLogs() ([]logfile.File, error) {
 			paths = append(paths, path)
 		}
 	}
-	files, err := logfile.Expand(paths...)
-	for len(files) > 1 && !files[len(files)-1].IsRelayLog() { // MySQL 5.1 begins one at each start, with no event of the primary
-		files = files[:len(files)-1]
-	}
-	return files, err
+	return logfile.Expand(paths...)
 }
 
 // checkDataDir makes sure that the folder is this replica's. The primary's often has the same path.

@@ -88,7 +88,7 @@ func (v *visit) diagnose(ctx context.Context) (Outcome, error) {
 		v.say("The replica is not stalled: both threads are running.")
 		return Running, nil
 	case byProxy && !s.sql.failed():
-		return v.proxyStop(ctx, stop), nil
+		return v.proxyStop(stop), nil
 	case s.sql.running:
 		return v.unrelated("The SQL thread is running; the IO thread is not receiving events."), nil
 	}

@@ -56,8 +56,6 @@ func (v *visit) checkProxy(ctx context.Context, tx *transaction) (*obstacle, str
 		}
 	case byProxy && stop.kind == refusal:
 		o.advise = func() { v.adviseExplain(stop.at, "run doctor again") }
-	case byProxy && stop.kind == lost && tx.begun():
-		o.advise = func() { v.adviseBeginAgain(ctx, tx, v.Proxy) }
 	case !byProxy && code == mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG:
 		o.advise = func() { v.adviseFix(ctx) }
 	}
@@ -162,6 +160,11 @@ func (v *visit) adviseFix(ctx context.Context) {
 	if err != nil {
 		v.say("They cannot be read to their end (%v), so this replica must be cloned anew.", err)
 		return
+	}
+	for _, note := range summary.Notes {
+		if note.Kind == logfile.Gap {
+			v.say("Warning: %s.", note)
+		}
 	}
 	command := "binlogmend fix --out mended"
 	if v.ConfigPath != "" {

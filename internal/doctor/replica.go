@@ -113,6 +113,7 @@ func (r *replica) status(ctx context.Context) (status, error) {
 	s := status{all: all}
 	s.executed = binlog.Position{File: s.get("Relay_Master_Log_File"), Offset: number(s.get("Exec_Master_Log_Pos"))}
 	s.io, s.sql = s.thread("IO"), s.thread("SQL")
+	s.io.connecting = !s.io.running && (s.io.connecting || s.get("Slave_IO_State") != "") // MySQL 5.1 says "No" while it retries
 	// MySQL 5.6 and later show a new counter only in the variable, and 5.1 only in the status.
 	counter, err := r.pairs(ctx, "SHOW GLOBAL VARIABLES LIKE 'sql_slave_skip_counter'")
 	s.skips = max(number(s.get("Skip_Counter")), number(counter["sql_slave_skip_counter"]))

@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"context"
 	"regexp"
 	"strings"
 
@@ -66,7 +65,7 @@ func parseStopText(message string) (stop, bool) {
 }
 
 // proxyStop changes nothing, even under Repair: each cure is the operator's decision.
-func (v *visit) proxyStop(ctx context.Context, s stop) Outcome {
+func (v *visit) proxyStop(s stop) Outcome {
 	const shownBy51 = 128
 	v.say("Cause: the proxy stopped this replica: %s", s.text)
 	if len(stopMark+s.text) == shownBy51 {
@@ -76,11 +75,8 @@ func (v *visit) proxyStop(ctx context.Context, s stop) Outcome {
 	case s.kind == refusal:
 		v.adviseExplain(s.at, "run START SLAVE")
 	case s.kind == lost && s.at == v.status.executed:
-		if tx, err := v.stoppedTransaction(ctx); err == nil && tx.begun() {
-			v.adviseBeginAgain(ctx, tx, v.status.master())
-		} else {
-			v.say("That is its executed position already, so it stands inside a transaction or an event. With --config, doctor looks for the transaction's start.")
-		}
+		v.say("That is its executed position already, so CHANGE MASTER to it would not help: it lies inside a transaction or an event. " +
+			"Find the start of the first transaction that the replica has not applied, and go on from there.")
 	case s.kind == lost, s.kind == gtid:
 		v.adviseExecutedPosition()
 	default:
@@ -107,23 +103,4 @@ func (v *visit) adviseExecutedPosition() {
 		v.commands("SHOW SLAVE STATUS\\G  -- if Relay_Master_Log_File or Exec_Master_Log_Pos has moved on, use the new values below")
 	}
 	v.commands("CHANGE MASTER TO "+v.coordinates(at)+";", v.startSlave()+";")
-}
-
-// adviseBeginAgain is for a replica that stands inside a transaction which the proxy can only send whole.
-func (v *visit) adviseBeginAgain(ctx context.Context, tx *transaction, proxy string) {
-	statements := append(v.changeMaster(ctx, proxy, tx.start), v.startSlave())
-	if len(tx.doneQueries) == 1 && !tx.doneRows {
-		q := tx.doneQueries[0]
-		if table, ok := createdTable(q.database, q.text); ok {
-			// The server words this statement itself. With IF NOT EXISTS the table may be old, and the statement can run twice.
-			if !strings.HasPrefix(q.text, "CREATE TABLE IF NOT EXISTS ") {
-				statements = append([]string{"SET sql_log_bin = 0", "DROP TABLE " + table.Quoted()}, statements...)
-			}
-			v.say("The replica has applied only the CREATE TABLE of a CREATE ... SELECT, which the proxy must send whole. Once no other check says NO, begin it again:")
-			v.commands(terminated(append([]string{"STOP SLAVE"}, statements...))...)
-			return
-		}
-	}
-	v.say("The replica has committed the part from %s to %d of a transaction that the proxy must send whole. Undo that part, or clone the replica anew. After undoing it:", tx.start, tx.todo)
-	v.commands(terminated(append([]string{"STOP SLAVE"}, statements...))...)
 }

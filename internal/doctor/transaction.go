@@ -25,18 +25,14 @@ type transaction struct {
 	fromPrimary bool
 
 	// A CREATE TABLE ... SELECT commits at its CREATE, so a replica can stand inside
-	// the transaction. The fields after these are about the part that is still to do.
-	todo        uint64
-	doneQueries []query
-	doneRows    bool
+	// the transaction. The fields after this offset are about the part that is still to do.
+	todo uint64
 
 	damage  *damage
 	misled  uint64           // where the first Rows event starts whose id is shared or has no map; else end
 	writes  map[write]uint64 // where each first occurs
 	queries []query
 }
-
-func (tx *transaction) begun() bool { return tx.todo > tx.start.Offset }
 
 // damage is the first statement whose rows a replica cannot tell apart.
 type damage struct {
@@ -88,7 +84,7 @@ func (v *visit) fromRelayLog(ctx context.Context) (*transaction, error) {
 	}
 	tx, err := v.searchRelayLogs(ctx, files, number(v.status.get("Relay_Log_Pos")))
 	if _, misplaced := errors.AsType[*logfile.Error](err); misplaced {
-		if around, _ := v.searchRelayLogs(ctx, files, 0); around != nil && around.begun() {
+		if around, _ := v.searchRelayLogs(ctx, files, 0); around != nil && around.todo > around.start.Offset {
 			return around, nil
 		}
 	}
@@ -227,17 +223,12 @@ func (tx *transaction) read(events io.Reader, checksum bool) error {
 
 func (tx *transaction) note(e binlog.Event, offset uint64, maps map[uint64][]binlog.TableName, checksum bool) error {
 	switch role := e.Role(checksum); {
+	case offset < tx.todo:
 	case e.Type() == binlog.QueryEvent && role == binlog.RoleQuery:
 		clear(maps)
 		q, err := binlog.ParseQuery(e, checksum)
-		if found := (query{offset, string(q.Database), string(q.Text)}); offset < tx.todo {
-			tx.doneQueries = append(tx.doneQueries, found)
-		} else {
-			tx.queries = append(tx.queries, found)
-		}
+		tx.queries = append(tx.queries, query{offset, string(q.Database), string(q.Text)})
 		return err
-	case role == binlog.RoleRows && offset < tx.todo:
-		tx.doneRows = true
 	case role == binlog.RoleTableMap:
 		m, err := binlog.ParseTableMap(e, checksum)
 		if !slices.Contains(maps[m.ID], m.Table) {
