@@ -209,3 +209,28 @@ func newReplayLedger(checksum bool) *ledger {
 	}
 	return l
 }
+
+func TestFixAndScanAskThePrimaryAboutTwins(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"twins-trigger", "twins-shadow-copy", "twins-trigger-replaced", "twins-by-accident"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := corpus.Get(t, name)
+			primary := testbed.StartCapture(t, testbed.MariaDB, c, true)
+			config := fixConfig(t, testbed.Config(primary.Addr))
+			result := runFix(t, "--config", config, c.Dir)
+			if live := runScan(t, 1, "--config", config); result.BySchema == 0 || len(live.Stops) > 0 {
+				t.Errorf("%+v, and the stops %+v", result, live.Stops)
+			}
+			server := testbed.Borrow(t, testbed.MySQL57)
+			testbed.Must(t, pipeToServer(t, server, result.Files...))
+			server.MustHold(t, c.Tables)
+
+			primary.Kill()
+			away := testbed.Run(t, "fix", "--out", t.TempDir(), "--config", config, c.Dir)
+			if mustMention(t, away.Stderr, "stop at", "could not be asked for its schema"); away.Code != 1 {
+				t.Errorf("%+v", away)
+			}
+		})
+	}
+}

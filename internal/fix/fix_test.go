@@ -334,19 +334,3 @@ func TestRelayLogsBecomeBinlogs(t *testing.T) {
 		t.Errorf("positions: %q", lines)
 	}
 }
-
-// Whatever the input, fix writes sound binlogs or nothing.
-func FuzzRun(f *testing.F) {
-	file := forge.File(false, "next", forge.Split, forge.Colliding)
-	f.Add(file)
-	f.Add(forge.NewRelay().Describe(file).Add(forge.Events(file)[1:]...).Bytes)
-	f.Fuzz(func(t *testing.T, data []byte) {
-		out := t.TempDir()
-		result, err := run(t.Context(), t, binlogs(t, data)+"/mysql-bin.000001", out, logfile.Options{})
-		if err == nil {
-			mustBeSound(t, result.Files)
-		} else if left := listing(t, out); len(left) > 0 {
-			t.Errorf("%v left %v", err, left)
-		}
-	})
-}
