@@ -1,6 +1,6 @@
-// Package wire speaks the MySQL protocol. Login and queries go through
-// go-mysql, behind the deadlines and limits that it lacks; the packets of a
-// dump are framed here, in large reads and batched writes.
+// Package wire speaks the MySQL protocol. Logins go through go-mysql, behind
+// the deadlines and limits that it lacks; the packets of a dump are framed
+// here, in large reads and batched writes.
 package wire
 
 import (
@@ -53,6 +53,7 @@ func Dial(ctx context.Context, to Target) (*Client, error) {
 	err = c.guard(ctx, func() (err error) {
 		c.conn, err = client.ConnectWithDialer(ctx, network, to.Address, to.User, to.Password, "", dial, func(conn *client.Conn) error {
 			conn.BufferSize = 4096
+			conn.UnsetCapability(mysql.CLIENT_QUERY_ATTRIBUTES | mysql.CLIENT_DEPRECATE_EOF) // so all servers answer as 5.1 does
 			conn.SetTLSConfig(to.TLS)
 			return conn.SetCollation("utf8_general_ci") // the default is unknown to 5.1
 		})
@@ -102,61 +103,6 @@ func (c *Client) Version() string { return c.conn.GetServerVersion() }
 
 // ID is the connection's id on the server.
 func (c *Client) ID() uint32 { return c.conn.GetConnectionID() }
-
-// Result is what a query gave, as text. NULL is the empty string.
-type Result struct {
-	Columns []string
-	Rows    [][]string
-}
-
-// Value is a row's value in the column with that name, in any letter case, or "" if there is none.
-func (r Result) Value(row int, column string) string {
-	for i, name := range r.Columns {
-		if strings.EqualFold(name, column) && row < len(r.Rows) {
-			return r.Rows[row][i]
-		}
-	}
-	return ""
-}
-
-// Query runs one statement. If ctx ends first, the connection is closed.
-func (c *Client) Query(ctx context.Context, sql string) (result Result, err error) {
-	if _, ok := ctx.Deadline(); !ok {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, queryTime)
-		defer cancel()
-	}
-	err = c.guard(ctx, func() error {
-		answer, err := c.conn.Execute(sql)
-		if err != nil {
-			return err
-		}
-		defer answer.Close()
-		if answer.HasResultset() {
-			result, err = textOf(answer.Resultset)
-		}
-		return err
-	})
-	return result, err
-}
-
-func textOf(set *mysql.Resultset) (result Result, err error) {
-	for _, field := range set.Fields {
-		result.Columns = append(result.Columns, string(field.Name))
-	}
-	for _, data := range set.RowDatas {
-		row := make([]string, len(set.Fields))
-		for i := range row {
-			value, _, size, err := mysql.LengthEncodedString(data)
-			if err != nil {
-				return Result{}, err
-			}
-			row[i], data = string(value), data[size:]
-		}
-		result.Rows = append(result.Rows, row)
-	}
-	return result, nil
-}
 
 // Quit says goodbye and closes, so that the server counts no aborted connection.
 func (c *Client) Quit() {
