@@ -134,7 +134,7 @@ func (c *Cursor) Pass(s *Step) {
 	case s.Skip:
 		c.at.Offset, c.file = s.End, ""
 		c.move()
-	case c.file != "" && !s.Outside && c.read-c.detour.Start.Offset < maxLength && c.admits(s):
+	case c.file != "" && !s.Outside && c.read+s.Size-c.detour.Start.Offset <= maxLength && c.admits(s):
 	case s.split():
 		c.enter(Name{c.at, s.Digest}, s.Start)
 	default:
@@ -173,9 +173,9 @@ func (c *Cursor) Tick(now time.Time) {
 	}
 }
 
-// Heartbeat sends one, if the dump has opened.
+// Heartbeat sends one, if the dump has opened. MySQL 5.7 gives up over one that comes before a file's Format_description.
 func (c *Cursor) Heartbeat() {
-	if c.format != nil {
+	if c.format != nil && c.at.Offset > binlog.FirstOffset {
 		c.replica.Send(binlog.NewHeartbeat(c.Read(), c.replica.PrimaryID, c.format.Checksum))
 	}
 }
