@@ -18,6 +18,7 @@ type handshake struct {
 	facts *source.Facts
 
 	server    bool   // it is a MySQL or MariaDB server, not another client
+	client    bool   // it has asked what only other clients ask
 	checksum  string // the algorithm that it agreed to; "" if it knows of none
 	heartbeat time.Duration
 	wantsGTID bool
@@ -41,6 +42,7 @@ func (h *handshake) answer(text string) (wire.Result, *mysql.MyError) {
 		result := wire.Result{Columns: []string{"Variable_name", "Value"}}
 		if m != nil {
 			name := strings.ReplaceAll(m[1], `\`, "")
+			h.client = h.client || name == "binlog_checksum" // as change-capture clients do
 			if value, ok := h.facts.Variables[name]; ok {
 				result.Rows = [][]string{{name, value}}
 			}
@@ -50,7 +52,9 @@ func (h *handshake) answer(text string) (wire.Result, *mysql.MyError) {
 	if m := selectGlobal.FindStringSubmatch(text); m != nil {
 		return h.global(m[1], m[2])
 	}
-	if m := selectAgreed.FindStringSubmatch(text); m != nil && h.checksum != "" {
+	if m := selectAgreed.FindStringSubmatch(text); m != nil && h.checksum == "" {
+		return wire.Result{}, errHalfHandshake
+	} else if m != nil {
 		return oneValue(m[1], h.checksum), nil
 	}
 	switch assignments, isSet := strings.CutPrefix(text, "set "); {
@@ -58,6 +62,7 @@ func (h *handshake) answer(text string) (wire.Result, *mysql.MyError) {
 		h.server = true // every server asks this, to work out its lag; other clients do not
 		return oneValue("UNIX_TIMESTAMP()", strconv.FormatInt(time.Now().Add(h.facts.Skew).Unix(), 10)), nil
 	case text == "select version()":
+		h.client = true // as mysqlbinlog does
 		return oneValue("VERSION()", h.facts.Variables["version"]), nil
 	case setNames.MatchString(text), isSet && h.set(assignments):
 		return wire.Result{}, nil
@@ -66,6 +71,15 @@ func (h *handshake) answer(text string) (wire.Result, *mysql.MyError) {
 	}
 	return wire.Result{}, mysql.NewError(mysql.ER_NOT_SUPPORTED_YET,
 		"binlogmend answers only what replicas ask before a dump; run other statements on the primary")
+}
+
+// errHalfHandshake is not sent: the replica would give up. After a closed socket it begins again.
+var errHalfHandshake = mysql.NewError(mysql.ER_UNKNOWN_ERROR, "the first half of the handshake is missing")
+
+// conclude decides who is asking. A server whose connection breaks between two commands
+// reconnects unawares and sends only the rest, so silence does not show that it is none.
+func (h *handshake) conclude(peer *wire.Peer, request wire.DumpRequest) {
+	h.server = h.server || !h.client && request.Waits() && peer.LikeAServer()
 }
 
 func (h *handshake) global(column, name string) (wire.Result, *mysql.MyError) {

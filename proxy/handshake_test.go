@@ -19,7 +19,7 @@ func TestHandshakeAnswers(t *testing.T) {
 		{"select  @@GLOBAL.SERVER_ID ;", "[[7]]"},
 		{"SELECT @@GLOBAL.TIME_ZONE", "[[SYSTEM]]"},
 		{"SELECT VERSION()", "[[5.1.45-log]]"},
-		{"SELECT @master_binlog_checksum", "1235"},
+		{"SELECT @master_binlog_checksum", "1105"},
 		{"SET @master_binlog_checksum= @@global.binlog_checksum", "[]"},
 		{"SELECT @master_binlog_checksum", "[[NONE]]"},
 		{"SELECT @@GLOBAL.SERVER_UUID", "1193"},

@@ -121,6 +121,7 @@ func (s *session) awaitDump() (wire.DumpRequest, bool) {
 			}
 			request, malformed := wire.ParseDumpRequest(payload)
 			if malformed == nil {
+				s.conclude(s.peer, request)
 				_ = s.socket.SetDeadline(time.Time{})
 				return request, true
 			}
@@ -136,6 +137,9 @@ func (s *session) awaitDump() (wire.DumpRequest, bool) {
 
 func (s *session) query(text string) error {
 	result, refusal := s.answer(text)
+	if refusal == errHalfHandshake {
+		return refusal
+	}
 	if refusal != nil {
 		s.log.Debug("did not answer a query", "error", refusal.Code) // its text could hold a password
 		return s.peer.Fail(refusal.Code, refusal.Message)

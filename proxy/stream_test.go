@@ -104,7 +104,7 @@ func TestAClientGetsNoDetourAndResumesAtAnyTruePosition(t *testing.T) {
 	source := mixedHistory(t, false)
 	p := startProxy(t, source.address, "")
 	r := newReplica()
-	r.client = true
+	r.client, r.waits = true, true
 	for r.read != source.End() {
 		from := r.read
 		testbed.Must(t, r.run(p.address, func() bool { return r.read != from }))

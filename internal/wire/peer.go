@@ -25,6 +25,13 @@ func (p *Peer) User() string { return p.conn.GetUser() }
 // ID is the connection id from its greeting.
 func (p *Peer) ID() uint32 { return p.conn.ConnectionID() }
 
+// LikeAServer reports whether it logged in as MySQL's own client library does, which is what servers use.
+func (p *Peer) LikeAServer() bool {
+	const always = mysql.CLIENT_LONG_FLAG | mysql.CLIENT_TRANSACTIONS
+	name := p.conn.Attributes()["_client_name"] // before 5.6 it gives none
+	return p.conn.Capability()&always == always && (name == "" || name == "libmysql" || name == "libmariadb")
+}
+
 // Command reads the client's next command.
 func (p *Peer) Command() (code byte, payload []byte, err error) {
 	var frame [frameSize]byte
