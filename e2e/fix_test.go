@@ -35,7 +35,7 @@ func pipeToServer(t *testing.T, server *testbed.Server, files ...string) error {
 	}
 	flavor := server.Flavor
 	if len(script.Stdout) > 1<<20 {
-		flavor = testbed.MariaDB // the client of 5.7 takes a minute over one statement of that size
+		flavor = testbed.MariaDB // the client of 5.7 is very slow on one statement of that size
 	}
 	program, err := flavor.Program("mysql")
 	testbed.Must(t, err)

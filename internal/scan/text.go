@@ -90,7 +90,7 @@ func (p page) tables(tables []*Table) {
 		if titled = true; t.Cause == nil {
 			p.row(t.Table, "an ALTER that is not in these files")
 		} else {
-			p.row(t.Table, t.Cause.Spot.String(), t.Cause.Time.Format(time.DateTime), t.Cause.Statement)
+			p.row(t.Table, t.Cause.String(), t.Cause.Time.Format(time.DateTime), t.Cause.Statement)
 		}
 	}
 }
