@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"binlogmend/internal/binlog"
 	"binlogmend/internal/forge"
 	"binlogmend/internal/reading"
 	"binlogmend/rewrite"
@@ -314,4 +315,41 @@ func TestTheSchemaComesBeforeRules(t *testing.T) {
 	}
 	three := oneStatement(tables(audit, outbox, mirror), rowsOf(audit, outbox)...)
 	mustRepair(t, with(never(mirror), auditThenOutbox), three, rowsOf(audit, outbox)...)
+}
+
+// An order that an operator wrote without the schema must go on working with it.
+func TestAStandingOrderMayNameAllThatTheBytesLeaveOpen(t *testing.T) {
+	rule := rewrite.Rule{Between: shop("audit", "outbox", "mirror"), Rows: shop("audit", "outbox")}
+	r, rows := ruled(rule), rowsOf(audit, outbox)
+	r.Evidence = never(mirror)
+	mustRepair(t, r, oneStatement(tables(audit, outbox, mirror), rows...), rows...)
+}
+
+func TestARuleForOneEventMayLetTheSchemaSettleTheNext(t *testing.T) {
+	rows := rowsOf(audit, orders, outbox)
+	tx := oneStatement(tables(orders, audit, outbox), rows...)
+	r := ruled(rewrite.Rule{At: firstRows(tx), Rows: shop("audit")})
+	r.Evidence = evidenceFunc(func(s *reading.Statement) error { // no table gets two rows
+		if first, last := s.Events[0].Readings, &s.Events[2].Readings; !first.Open() {
+			*last = last.Keep(func(row reading.Row) bool { return row.Table != first[0].Table })
+		}
+		return nil
+	})
+	mustRepair(t, r, tx, rows...)
+}
+
+func TestAStatementTooLargeForEvidenceStillFollowsRules(t *testing.T) {
+	a, b := forge.NewTable(0, "audit", forge.LongBlob), forge.NewTable(0, "outbox", forge.LongBlob)
+	blob := forge.Image(forge.Blob(make([]byte, 1<<20)))
+	tx := forged(false, func(l *forge.Log) {
+		l.Bytes = make([]byte, 0, 67<<20)
+		l.Statement(tables(a, b), slices.Repeat([]forge.Row{{Table: a, Change: binlog.Insert, Bytes: blob}}, 66)...)
+	})
+	verdict, err := (&rewrite.Rewriter{Evidence: never(b)}).Repair(t.Context(), tx, io.Discard)
+	if err != nil || len(verdict.Refusals) != 1 || !strings.Contains(verdict.Refusals[0].Detail, "too large") {
+		t.Errorf("without a rule: error %v, refusals %v", err, verdict.Refusals)
+	}
+	if verdict, err := ruled(auditThenOutbox).Repair(t.Context(), tx, io.Discard); err != nil || len(verdict.Refusals) > 0 || verdict.Digest == 0 {
+		t.Errorf("with one: error %v, verdict %+v", err, verdict)
+	}
 }
