@@ -3,6 +3,7 @@ package wire
 import (
 	"bytes"
 	"crypto/tls"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"net"
@@ -35,20 +36,20 @@ func (l *Login) Accept(socket net.Conn) (peer *Peer, err error) {
 		}
 	}()
 	_ = socket.SetDeadline(time.Now().Add(l.Time))
-	g := &gate{Conn: socket, login: l, allowance: l.MaxBytes}
+	g := &gate{Conn: socket, login: l}
 	const utf8GeneralCI = 33
 	conn, err := server.NewServerWithAuth(l.Version, utf8GeneralCI, mysql.AUTH_NATIVE_PASSWORD, nil, l.TLS, g).
 		NewCustomizedConn(g, g, g)
 	if g.refused {
 		return nil, fmt.Errorf("more than %d bytes before login", l.MaxBytes)
 	}
-	if err != nil && g.allowance == l.MaxBytes {
+	if err != nil && len(g.heard) == 0 {
 		return nil, errSilent
 	}
 	if err != nil {
 		return nil, err
 	}
-	g.open = true
+	g.open, g.heard = true, nil
 	_ = socket.SetDeadline(time.Time{})
 	return &Peer{conn: conn, Conn: conn.Conn.Conn}, nil
 }
@@ -74,7 +75,7 @@ type gate struct {
 	server.EmptyHandler
 	login         *Login
 	salt          []byte
-	allowance     int64
+	heard         []byte // what the client has sent
 	open, refused bool
 }
 
@@ -82,13 +83,29 @@ func (g *gate) Read(p []byte) (int, error) {
 	if g.open {
 		return g.Conn.Read(p)
 	}
-	if g.allowance <= 0 {
-		g.refused = true
-		return 0, errors.New("login packet too large")
+	allowance := g.login.MaxBytes - int64(len(g.heard))
+	if allowance > 0 {
+		n, err := g.Conn.Read(p[:min(int64(len(p)), allowance)])
+		if g.heard = append(g.heard, p[:n]...); announced(g.heard) <= g.login.MaxBytes {
+			return n, err
+		}
 	}
-	n, err := g.Conn.Read(p[:min(int64(len(p)), g.allowance)])
-	g.allowance -= int64(n)
-	return n, err
+	g.refused = true
+	return 0, errors.New("login packet too large")
+}
+
+// announced is how many bytes the frames in a login promise, up to where TLS hides
+// them. go-mysql makes room for a packet as soon as it has read the frame.
+func announced(login []byte) (size int64) {
+	const tlsRequestSize = 32
+	for size+frameSize <= int64(len(login)) {
+		payload := int64(binary.LittleEndian.Uint32(login[size:]) & uint32(mysql.MaxPayloadLen))
+		if size == 0 && payload == tlsRequestSize {
+			break
+		}
+		size += frameSize + payload
+	}
+	return size
 }
 
 // Write takes the salt from the greeting, because go-mysql does not export it.

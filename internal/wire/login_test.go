@@ -273,3 +273,12 @@ func TestADumpFromEndToEnd(t *testing.T) {
 		}
 	}
 }
+
+func TestALoginPacketIsRefusedByItsStatedSize(t *testing.T) {
+	otherPlugin := packets(1, "\x05\xa2\x08\x00"+loginPayload("repl", "")[4:]+"caching_sha2_password\x00")
+	for name, says := range map[string][]byte{"first": []byte("\xfe\xff\xff\x01"), "second": append(otherPlugin, "\xfe\xff\xff\x03"...)} {
+		if _, err := accept(t, newLogin(), says); !strings.Contains(fmt.Sprint(err), "bytes before login") {
+			t.Errorf("the %s packet: %.80v", name, err)
+		}
+	}
+}
