@@ -64,6 +64,7 @@ type Rewriter struct {
 	in      input
 	out     output
 	tx      *Transaction
+	checked uint64 // the offset up to which checksums have been verified; some events are read several times
 	verdict Verdict
 	digest  digest
 	stmt    statement
@@ -73,7 +74,7 @@ type Rewriter struct {
 // only if the verdict is Changed. An error comes from w, from a spilled
 // transaction or from Evidence, and says nothing about tx.
 func (r *Rewriter) Repair(ctx context.Context, tx *Transaction, w io.Writer) (Verdict, error) {
-	r.tx, r.verdict, r.digest, r.stmt = tx, Verdict{}, digest{}, statement{}
+	r.tx, r.checked, r.verdict, r.digest, r.stmt = tx, 0, Verdict{}, digest{}, statement{}
 	r.in.reset(tx)
 	r.out.reset(w, tx.Checksum)
 	err := r.applySkips()
@@ -132,8 +133,11 @@ func (r *Rewriter) event(offset uint64) (binlog.Event, binlog.Role, error) {
 		return e, role, nil
 	}
 	// A new checksum must not vouch for bytes that the old one did not.
-	if r.tx.Checksum && !e.ChecksumOK() {
-		return nil, 0, r.refusal(Corrupt, offset, nil, "it fails its checksum")
+	if r.tx.Checksum && offset >= r.checked {
+		if !e.ChecksumOK() {
+			return nil, 0, r.refusal(Corrupt, offset, nil, "it fails its checksum")
+		}
+		r.checked = offset + uint64(len(e))
 	}
 	if len(e.Body(r.tx.Checksum)) < binlog.TableHeadSize-binlog.HeaderSize {
 		return nil, 0, r.refusal(Corrupt, offset, nil, "it has no table id")
