@@ -8,7 +8,9 @@ package feed
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -83,26 +85,41 @@ func (f *Feed) Wait() { f.running.Wait() }
 // fill reads into a window until its last member leaves or the dump fails. The
 // members then learn the cause, and whether it lasts, from their own dumps.
 func (f *Feed) fill(ctx context.Context, w *window, from binlog.Position) {
-	reader, err := f.primary.Follow(ctx, from, f.serverID, f.judge)
-	if err == nil {
-		defer reader.Close()
-	}
-	for err == nil {
-		var batch *source.Batch
-		if batch, err = reader.Next(ctx); err == nil && len(batch.Units) > 0 {
-			e := newEntry(batch, f.limit)
-			f.mu.Lock()
-			w.add(e)
-			f.mu.Unlock()
+	defer func() {
+		if cause := recover(); cause != nil { // no event may end the process
+			f.log.Error("ended the shared dump after an internal error; please report it", "cause", fmt.Sprint(cause), "stack", string(debug.Stack()))
 		}
-	}
-	if ctx.Err() == nil {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.end(w)
+	}()
+	if err := f.read(ctx, w, from); ctx.Err() == nil {
 		f.log.Warn("the shared dump has ended", "cause", err, "server_id", f.serverID,
 			"hint", "if this repeats while the primary is up, another reader uses the same server_id")
 	}
+}
+
+func (f *Feed) read(ctx context.Context, w *window, from binlog.Position) error {
+	reader, err := f.primary.Follow(ctx, from, f.serverID, f.judge)
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	for {
+		batch, err := reader.Next(ctx)
+		if err != nil {
+			return err
+		}
+		if len(batch.Units) > 0 {
+			f.add(w, newEntry(batch, f.limit))
+		}
+	}
+}
+
+func (f *Feed) add(w *window, e entry) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.end(w)
+	w.add(e)
 }
 
 func (f *Feed) end(w *window) {
