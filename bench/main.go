@@ -34,7 +34,7 @@ var sections = []section{
 
 func main() {
 	var o options
-	flag.IntVar(&o.rounds, "rounds", 7, "how often to repeat each measurement")
+	flag.IntVar(&o.rounds, "rounds", 5, "how often to repeat each measurement")
 	size := flag.Int("size", 128, "MB of each generated stream")
 	hugeSize := flag.Int("huge", 1024, "MB of the long file, and of the large transaction")
 	flag.DurationVar(&o.live, "live", 5*time.Second, "length of each round of live commits")

@@ -61,7 +61,9 @@ func growth(o options) error {
 	}{
 		{"rows of each table in a split statement", 10_000, splitStatement},
 		{"tables in a collision", 6, collision},
-		{"bytes in a colliding event", 2_000_000, largeCollision},
+		{"bytes in a colliding event, in memory", 200_000, largeCollision},
+		{"the same, from memory to a spill file", 2_000_000, largeCollision},
+		{"the same, in spill files", 10_000_000, largeCollision},
 	} {
 		before, err := proxySpeed(generate(c.shape(c.size), o.size/2), o.rounds)
 		if err != nil {
