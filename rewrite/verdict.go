@@ -96,16 +96,17 @@ type Refusal struct {
 }
 
 // Error puts position and tables first, because a 5.1 replica shows only 128 characters.
+// Others show a few hundred, so the detail, which can be long, comes last.
 func (r *Refusal) Error() string {
 	text := "stop at " + r.At.String()
 	if len(r.Tables) > 0 {
 		text += " (" + joinTables(r.Tables) + ")"
 	}
-	text += ": " + reasons[r.Reason].text
+	text += fmt.Sprintf(": %s; its transaction starts at %s", reasons[r.Reason].text, r.Transaction)
 	if r.Detail != "" {
-		text += ": " + r.Detail
+		text += "; " + r.Detail
 	}
-	return fmt.Sprintf("%s; its transaction starts at %s", text, r.Transaction)
+	return text
 }
 
 func joinTables(tables []Table) string {
