@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"binlogmend/internal/corpus"
 	"binlogmend/internal/forge"
 	"binlogmend/internal/testbed"
 )
@@ -79,5 +80,21 @@ func TestChecksums(t *testing.T) {
 			replica.MustExec(t, "STOP SLAVE", "START SLAVE")
 			live.mustReach(t, l.all(), replica)
 		}
+	})
+}
+
+// Directly, MySQL ignores the Rotate that comes inside the transaction, and goes on with
+// the new file's offsets under the old file's name. Such a position leads nowhere.
+func TestExecutedPositionAfterATransactionThatACrashCutShort(t *testing.T) {
+	eachReplicaFlavor(t, func(t *testing.T, f testbed.Flavor) {
+		l := newLedger(false).splits(1)
+		l.log.Begin()
+		l.log.Statement(forge.SplitTables(), forge.SplitRows(99)...)
+		primary := testbed.Start(t, historyHost(f), testbed.Options{
+			ServerID: 1, History: []corpus.File{{Name: l.file(0), Data: l.log.Take()}}, NoInnoDB: true,
+		})
+		live, replica := newLiveTable(t, primary), testbed.Borrow(t, f)
+		testbed.Must(t, replica.Follow(bytesOnlyProxy(t, primary.Addr).Addr, testbed.Origin))
+		live.mustReach(t, l.all(), replica)
 	})
 }

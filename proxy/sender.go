@@ -81,7 +81,7 @@ func (o *sender) sendUnit(b *source.Batch, u *source.Unit) error {
 	if at := o.position(); u.Start > at.Offset || b.File != at.File {
 		return fmt.Errorf("the stream jumps from %s to %s:%d", at, b.File, u.Start)
 	}
-	events, step := b.Repaired(u), detour.Step{Start: u.Start, End: u.End, Outside: u.Kind == source.FileEnd}
+	events, step := b.Repaired(u), detour.Step{Start: u.Start, End: u.End, Unfinished: u.Unfinished, Outside: u.Kind == source.FileEnd}
 	var refusal error
 	if u.ServerID == o.ownID && o.ownID != 0 {
 		// It only counts the bytes of its own events, and takes the count for its executed position.

@@ -38,6 +38,8 @@ type Step struct {
 	Start, End uint64 // true offsets
 	Size       uint64 // of the events to send; more than End-Start if they are split
 
+	Unfinished bool // a crash cut it short
+
 	Outside bool   // it must not lie in a detour: it ends a file, or the replica discards it
 	Skip    bool   // a rule leaves it out
 	Settled bool   // more than its bytes decided it, namely:
@@ -51,6 +53,7 @@ type Cursor struct {
 	replica Replica
 	format  *binlog.Format  // nil until the dump has opened
 	at      binlog.Position // true: the end of the last step
+	open    bool            // that step left the replica inside a transaction
 
 	detour  Name
 	file    string // the detour's name; "" outside one
@@ -120,6 +123,12 @@ func (c *Cursor) StartFile(file string, format *binlog.Format) error {
 	c.format = format
 	c.replica.Send(format.Event)
 	c.at.Offset += uint64(len(format.Event))
+	// Inside a transaction the SQL thread ignores a Rotate, and would go on with this file's
+	// offsets under the last file's name. The Format_description has rolled that transaction back.
+	if c.open && c.replica.Server {
+		c.move()
+	}
+	c.open = false
 	return nil
 }
 
@@ -154,6 +163,7 @@ func (c *Cursor) admits(s *Step) bool { return !s.Settled || s.Digest == c.detou
 
 func (c *Cursor) advance(s *Step) {
 	c.at.Offset, c.read, c.active = s.End, c.read+s.Size, c.active || s.split()
+	c.open = s.Unfinished && !s.Skip
 }
 
 // Leave returns from a detour, unless the replica has more of it than has been read again.
