@@ -87,14 +87,19 @@ func TestChecksums(t *testing.T) {
 // the new file's offsets under the old file's name. Such a position leads nowhere.
 func TestExecutedPositionAfterATransactionThatACrashCutShort(t *testing.T) {
 	eachReplicaFlavor(t, func(t *testing.T, f testbed.Flavor) {
-		l := newLedger(false).splits(1)
-		l.log.Begin()
-		l.log.Statement(forge.SplitTables(), forge.SplitRows(99)...)
-		primary := testbed.Start(t, historyHost(f), testbed.Options{
-			ServerID: 1, History: []corpus.File{{Name: l.file(0), Data: l.log.Take()}}, NoInnoDB: true,
-		})
-		live, replica := newLiveTable(t, primary), testbed.Borrow(t, f)
-		testbed.Must(t, replica.Follow(bytesOnlyProxy(t, primary.Addr).Addr, testbed.Origin))
-		live.mustReach(t, l.all(), replica)
+		for name, rows := range map[string][]forge.Row{"with rows to roll back": forge.SplitRows(99), "with none": nil} {
+			t.Run(name, func(t *testing.T) {
+				l := newLedger(false).splits(1)
+				if l.log.Begin(); rows != nil {
+					l.log.Statement(forge.SplitTables(), rows...)
+				}
+				primary := testbed.Start(t, historyHost(f), testbed.Options{
+					ServerID: 1, History: []corpus.File{{Name: l.file(0), Data: l.log.Take()}}, NoInnoDB: true,
+				})
+				live, replica := newLiveTable(t, primary), testbed.Borrow(t, f)
+				testbed.Must(t, replica.Follow(bytesOnlyProxy(t, primary.Addr).Addr, testbed.Origin))
+				live.mustReach(t, l.all(), replica)
+			})
+		}
 	})
 }

@@ -53,7 +53,7 @@ type Cursor struct {
 	replica Replica
 	format  *binlog.Format  // nil until the dump has opened
 	at      binlog.Position // true: the end of the last step
-	open    bool            // that step left the replica inside a transaction
+	crash   aftermath
 
 	detour  Name
 	file    string // the detour's name; "" outside one
@@ -123,12 +123,8 @@ func (c *Cursor) StartFile(file string, format *binlog.Format) error {
 	c.format = format
 	c.replica.Send(format.Event)
 	c.at.Offset += uint64(len(format.Event))
-	// Inside a transaction the SQL thread ignores a Rotate, and would go on with this file's
-	// offsets under the last file's name. The Format_description has rolled that transaction back.
-	if c.open && c.replica.Server {
-		c.move()
-	}
-	c.open = false
+	c.crash.startFile()
+	c.remind()
 	return nil
 }
 
@@ -138,6 +134,7 @@ func (c *Cursor) Rotated(to binlog.Position) { c.at = to }
 // Pass sends what must come before a step that starts where the last one ended.
 // Unless the step is skipped, its events must be sent next.
 func (c *Cursor) Pass(s *Step) {
+	c.remind()
 	switch {
 	case !c.replica.Server:
 	case s.Skip:
@@ -163,7 +160,7 @@ func (c *Cursor) admits(s *Step) bool { return !s.Settled || s.Digest == c.detou
 
 func (c *Cursor) advance(s *Step) {
 	c.at.Offset, c.read, c.active = s.End, c.read+s.Size, c.active || s.split()
-	c.open = s.Unfinished && !s.Skip
+	c.crash.pass(s)
 }
 
 // Leave returns from a detour, unless the replica has more of it than has been read again.
@@ -176,6 +173,7 @@ func (c *Cursor) Leave() {
 
 // Tick lets time pass, and leaves a detour that has gone quiet.
 func (c *Cursor) Tick(now time.Time) {
+	c.remind()
 	if c.active {
 		c.active, c.quietAt = false, now.Add(quietTime)
 	} else if !now.Before(c.quietAt) {
