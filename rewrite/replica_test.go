@@ -205,7 +205,7 @@ func mustRepair(t testing.TB, r *rewrite.Rewriter, tx *rewrite.Transaction, rows
 }
 
 // mustRefuse fails unless r refuses tx once, for that reason and over those tables.
-func mustRefuse(t testing.TB, r *rewrite.Rewriter, tx *rewrite.Transaction, reason rewrite.Reason, tables ...string) *rewrite.Refusal {
+func mustRefuse(t testing.TB, r *rewrite.Rewriter, tx *rewrite.Transaction, reason rewrite.Reason, tables ...string) rewrite.Refusal {
 	t.Helper()
 	verdict, _ := repair(t, r, tx)
 	if len(verdict.Refusals) != 1 || verdict.Refusals[0].Reason != reason || !slices.Equal(verdict.Refusals[0].Tables, shop(tables...)) {
@@ -214,5 +214,5 @@ func mustRefuse(t testing.TB, r *rewrite.Rewriter, tx *rewrite.Transaction, reas
 	if got := verdict.Refusals[0].Transaction; got != tx.Start {
 		t.Fatalf("the refusal puts the transaction at %s, not %s", got, tx.Start)
 	}
-	return verdict.Refusals[0]
+	return *verdict.Refusals[0]
 }

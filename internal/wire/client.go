@@ -107,7 +107,7 @@ func (c *Client) ID() uint32 { return c.conn.GetConnectionID() }
 // Quit says goodbye and closes, so that the server counts no aborted connection.
 func (c *Client) Quit() {
 	_ = c.socket.SetWriteDeadline(time.Now().Add(time.Second))
-	_, _ = c.conn.Conn.Conn.Write([]byte{1, 0, 0, 0, mysql.COM_QUIT})
+	_, _ = c.conn.Write([]byte{1, 0, 0, 0, mysql.COM_QUIT})
 	c.Close()
 }
 
