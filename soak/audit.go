@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"strings"
 
 	"binlogmend/internal/testbed"
 )
@@ -95,12 +94,19 @@ func (g *rig) leak() error {
 }
 
 func (g *rig) dumpsLeft() error {
+	if ids, err := g.dumpThreads(); len(ids) == 0 {
+		return err
+	}
+	// A primary notices that a killed proxy is gone only when it has something to send.
+	return errors.Join(errors.New("a dump is left on the primary"), g.primary.Exec("FLUSH LOGS"))
+}
+
+func (g *rig) dumpThreads() (ids []string, err error) {
 	threads, err := g.primary.Query("SHOW PROCESSLIST")
 	for i := range threads.Rows {
-		if strings.HasPrefix(threads.Get(i, "Command"), "Binlog Dump") {
-			// A primary notices that a killed proxy is gone only when it has something to send.
-			return errors.Join(errors.New("a dump is left on the primary"), g.primary.Exec("FLUSH LOGS"))
+		if threads.Get(i, "Command") == "Binlog Dump" {
+			ids = append(ids, threads.Get(i, "Id"))
 		}
 	}
-	return err
+	return ids, err
 }

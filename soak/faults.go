@@ -22,23 +22,24 @@ type kind struct {
 }
 
 var kinds = []kind{
-	{name: "cut between replica and proxy", weight: 320, act: onReplicaLink(cut)},
+	{name: "cut between replica and proxy", weight: 300, act: onReplicaLink(cut)},
 	{name: "cut between proxy and primary", weight: 220, act: onPrimaryLink(cut)},
 	{name: "stall between replica and proxy", weight: 70, act: onReplicaLink(stall(0, 2*replicaTimeout))},
 	{name: "stall between proxy and primary", weight: 40, act: onPrimaryLink(stall(0, 3*time.Second))},
 	{name: "stall of 25 s between proxy and primary", weight: 3, act: onPrimaryLink(stall(25*time.Second, 0)), slow: true},
 	{name: "kill -9 of a proxy", weight: 160, act: endProxy(func(p *proxy) error { p.Kill(); return nil })},
 	{name: "SIGTERM to a proxy", weight: 40, act: endProxy((*proxy).Stop)},
+	{name: "KILL of the dumps on the primary", weight: 20, act: alone(killDumps)},
 	{name: "restart of the primary", weight: 25, act: alone(restartPrimary)},
 	{name: "crash of the primary", weight: 12, act: alone(crashPrimary(asItFalls))},
 	{name: "crash that leaves an unfinished transaction", weight: 12, act: alone(crashPrimary(wholeEvents))},
-	{name: "crash that leaves half an event", weight: 8, act: alone(crashPrimary(halfAnEvent))},
+	{name: "crash that leaves half an event", weight: 8, act: withoutTwins(crashPrimary(halfAnEvent))},
 	{name: "full spill folder", weight: 30, act: alone(fillSpillFolder)},
-	{name: "purged binlogs", weight: 20, act: alone(purgeBinlogs)},
-	{name: "corrupt event length", weight: 10, act: alone(corruptEvent(badLength))},
-	{name: "corrupt log_pos", weight: 10, act: alone(corruptEvent(badPosition))},
-	{name: "corrupt table id", weight: 10, act: alone(corruptEvent(badTableID))},
-	{name: "corrupt row", weight: 10, act: alone(corruptEvent(badRow))},
+	{name: "purged binlogs", weight: 20, act: withoutTwins(purgeBinlogs)},
+	{name: "corrupt event length", weight: 10, act: withoutTwins(corruptEvent(badLength))},
+	{name: "corrupt log_pos", weight: 10, act: withoutTwins(corruptEvent(badPosition))},
+	{name: "corrupt table id", weight: 10, act: withoutTwins(corruptEvent(badTableID))},
+	{name: "corrupt row", weight: 10, act: withoutTwins(corruptEvent(badRow))},
 }
 
 // fault is one entry of the plan.

@@ -83,8 +83,8 @@ func crashPrimary(leaves remains) action {
 	}
 }
 
-// tornEvent is an end of file that the primary refuses to send. It has rolled
-// that transaction back, so the cure is to go on with the next file.
+// tornEvent is an end of file that MariaDB refuses to send; MySQL 5.1 goes on with the next file.
+// The primary has rolled that transaction back, so to go on there is also the cure.
 func tornEvent(f *logFile) *incident {
 	end := f.position(f.whole)
 	var number int
@@ -101,6 +101,36 @@ func tornEvent(f *logFile) *incident {
 			return r.Follow(r.link.addr, next)
 		},
 	}
+}
+
+// withoutTwins is for harm to the binlog. Evidence from the schema needs the binlog
+// whole from the statement on, so every replica gets past the twins first.
+func withoutTwins(act action) action {
+	return alone(func(ctx context.Context, g *rig, random *rand.Rand) error {
+		resume := g.load.pause()
+		g.load.noTwins.Store(true)
+		defer g.load.noTwins.Store(false)
+		resume()
+		if err := g.primary.Exec("FLUSH LOGS"); err != nil { // no detour reaches back across it
+			return err
+		}
+		if err := g.catchUp(ctx, random); err != nil {
+			return err
+		}
+		return act(ctx, g, random)
+	})
+}
+
+// killDumps is a DBA who clears out long-running threads.
+func killDumps(ctx context.Context, g *rig, random *rand.Rand) error {
+	kill := pick(random, []string{"KILL ", "KILL QUERY "})
+	return until(ctx, "a dump to kill", func() (killed bool, err error) {
+		ids, err := g.dumpThreads()
+		for _, id := range ids {
+			killed = g.primary.Exec(kill+id) == nil || killed // it may have ended meanwhile
+		}
+		return killed, err
+	})
 }
 
 // holdBack cuts a replica off, and logs transactions that it lacks into a file that is then closed.

@@ -14,6 +14,7 @@ import (
 
 // The bytes always tell a note from a sum: a note is longer than a sum and all
 // text, and a sum's lowest byte, 200, is more than a note's length can be.
+// Only the schema tells the twins, ledger and outbox, apart.
 const schema = `
 CREATE DATABASE shop;
 USE shop;
@@ -25,7 +26,14 @@ CREATE TABLE jobs (id INT PRIMARY KEY, cost INT, tries INT) ENGINE=InnoDB;
 CREATE TABLE queue (id INT PRIMARY KEY) ENGINE=InnoDB;
 CREATE TABLE audit (id INT PRIMARY KEY, cost INT) ENGINE=InnoDB;
 CREATE TABLE files (id INT PRIMARY KEY, body LONGBLOB) ENGINE=InnoDB;
+CREATE TABLE payments (id INT PRIMARY KEY, amount INT, fee INT) ENGINE=InnoDB;
+CREATE TABLE ledger (id INT PRIMARY KEY, amount INT) ENGINE=InnoDB;
+CREATE TABLE outbox LIKE ledger;
 DELIMITER //
+CREATE TRIGGER payment_made AFTER INSERT ON payments FOR EACH ROW BEGIN
+  INSERT INTO ledger VALUES (NEW.id, NEW.amount);
+  INSERT INTO outbox VALUES (-NEW.id, NEW.fee);
+END//
 CREATE TRIGGER order_placed AFTER INSERT ON orders FOR EACH ROW BEGIN
   INSERT INTO notes VALUES (NEW.id, CONCAT('order ', NEW.id, ' placed'));
   INSERT INTO sums VALUES (NEW.id * 2, NEW.total * 256 + 200), (NEW.id * 2 + 1, NEW.qty * 256 + 200);
@@ -45,7 +53,7 @@ END//
 `
 
 // alteredTables are logged under id 0.
-var alteredTables = []string{"notes", "sums", "queue", "audit"}
+var alteredTables = []string{"notes", "sums", "queue", "audit", "ledger", "outbox"}
 
 const (
 	largeSize  = 300 << 10 // more than a proxy holds in memory once limits.memory is used up
@@ -57,6 +65,7 @@ const (
 type load struct {
 	primary   *testbed.Server
 	calm      atomic.Bool // no splits, so that replicas leave their detours
+	noTwins   atomic.Bool
 	lastID    atomic.Int64
 	committed atomic.Int64
 	gate      sync.RWMutex // locked to pause it
@@ -88,6 +97,10 @@ func colliding(l *load, random *rand.Rand) []string {
 
 func placing(l *load, random *rand.Rand) []string {
 	return []string{l.insert("orders", 1+random.IntN(1+random.IntN(12)), random)}
+}
+
+func twins(l *load, random *rand.Rand) []string {
+	return []string{l.insert("payments", 1+random.IntN(3), random)}
 }
 
 func changing(l *load, random *rand.Rand) []string {
@@ -170,6 +183,8 @@ func (l *load) choose(random *rand.Rand) work {
 		return large
 	case l.calm.Load():
 		return pick(random, calmWork)
+	case random.IntN(10) == 0 && !l.noTwins.Load():
+		return twins
 	}
 	return pick(random, busyWork)
 }

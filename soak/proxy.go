@@ -19,8 +19,15 @@ type proxy struct {
 	name, http string
 	idle       usage // before any replica came
 
-	turn              sync.Mutex // held while it is down
-	splits, renumbers int        // of the processes that have ended
+	turn    sync.Mutex // held while it is down
+	repairs repairs    // of the processes that have ended
+}
+
+// repairs counts statements, each time that a proxy read one.
+type repairs struct{ split, renumbered, bySchema int }
+
+func (r *repairs) add(more repairs) {
+	*r = repairs{r.split + more.split, r.renumbered + more.renumbered, r.bySchema + more.bySchema}
 }
 
 // usage is what a process must give back.
@@ -70,8 +77,8 @@ func (m metrics) sum(name, label string) (total int) {
 // retire keeps the counts of a process that is about to end.
 func (p *proxy) retire() error {
 	m, err := p.scrape()
-	p.splits += m.sum("repairs_total", `kind="split"`)
-	p.renumbers += m.sum("repairs_total", `kind="renumber"`)
+	count := func(label string) int { return m.sum("repairs_total", label) }
+	p.repairs.add(repairs{count(`kind="split"`), count(`kind="renumber"`), count(`evidence="schema"`)})
 	return err
 }
 

@@ -85,10 +85,9 @@ func (g *rig) keep(ctx context.Context, r *replica) error {
 		if strings.Contains(status.Read.File, detourMark) {
 			g.report.sawDetour(status.Read.File)
 		}
-		// MySQL 5.1 says that its IO thread does not run while it connects. A thread that starts has no state yet.
+		// A thread that is starting may still show its last error, so look twice.
 		wasHalted := halted
-		halted = !status.SQLRunning || !status.IORunning && status.Field("Slave_IO_State") == ""
-		if !halted || !wasHalted || !status.Failed() {
+		if halted = status.Failed(); !halted || !wasHalted {
 			continue
 		}
 		if err := g.revive(ctx, r, status); err != nil && ctx.Err() == nil {

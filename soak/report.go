@@ -18,9 +18,10 @@ type report struct {
 	audits, rows int
 
 	// These are filled in at the end.
-	took                                     time.Duration
-	transactions, splits, renumbers, resumes int
-	fullDisk                                 bool
+	took                  time.Duration
+	transactions, resumes int
+	repairs               repairs
+	fullDisk              bool
 }
 
 func (r *report) count(counts *map[string]int, key string) {
@@ -57,8 +58,9 @@ func (r *report) print(w io.Writer) {
 	}
 	fmt.Fprintln(w, "Work")
 	line(r.transactions, "transactions committed")
-	line(r.splits, "statements split, counted each time that a proxy read one")
-	line(r.renumbers, "statements renumbered, likewise")
+	line(r.repairs.split, "statements split, counted each time that a proxy read one")
+	line(r.repairs.renumbered, "statements renumbered, likewise")
+	line(r.repairs.bySchema, "of these two with twins, decided by the schema")
 	line(len(r.detours), "detours seen in SHOW SLAVE STATUS")
 	line(r.resumes, "reconnects inside a detour")
 	line(r.audits, "audits of checksums, goroutines, descriptors and files")

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -92,7 +93,11 @@ func (g *rig) startServers(flavor testbed.Flavor) error {
 	for _, s := range servers[1:] {
 		g.replicas = append(g.replicas, &replica{Server: s})
 	}
-	return errors.Join(g.primary.Script(schema), g.alterTables())
+	if err := g.primary.Script(schema); err != nil {
+		return err
+	}
+	time.Sleep(2 * time.Second) // the schema is no evidence for a statement that may have begun before its DDL ended
+	return g.alterTables()
 }
 
 func (g *rig) startProxies(ctx context.Context) (err error) {
@@ -142,11 +147,11 @@ const roundLength = 100
 func (g *rig) run(ctx context.Context, seed uint64, count int) error {
 	random := rand.New(rand.NewPCG(seed, 0))
 	faults := plan(random, count)
-	if err := g.load.once(random, append(busyWork, large)...); err != nil {
-		return err
-	}
 	began := time.Now()
 	err := g.underLoad(ctx, fork(random), func(ctx context.Context) error {
+		if err := g.warmUp(ctx, fork(random)); err != nil {
+			return err
+		}
 		for i, round := range slices.Collect(slices.Chunk(faults, roundLength)) {
 			g.victim = g.proxies[i%2]
 			if err := g.inflict(ctx, round); err != nil {
@@ -164,6 +169,26 @@ func (g *rig) run(ctx context.Context, seed uint64, count int) error {
 		return err
 	}
 	return g.conclude()
+}
+
+// warmUp does what even the shortest run must: each kind of transaction, and a reconnect inside a detour.
+func (g *rig) warmUp(ctx context.Context, random *rand.Rand) error {
+	if err := g.load.once(random, slices.Concat(busyWork, []work{twins, large})...); err != nil {
+		return err
+	}
+	r := g.replicas[1]
+	return until(ctx, "a reconnect inside a detour", func() (bool, error) {
+		status, err := r.Status()
+		if r.link.resumes.Load() > 0 || err != nil {
+			return true, err
+		}
+		if status.Connected && strings.Contains(status.Read.File, detourMark) {
+			g.report.sawDetour(status.Read.File)
+			r.link.down()()
+			sleep(ctx, 300*time.Millisecond)
+		}
+		return false, nil
+	})
 }
 
 // underLoad runs work beside the writers and the replicas' keepers. The first failure ends them all.
@@ -219,14 +244,14 @@ func (g *rig) conclude() error {
 		if err := p.retire(); err != nil {
 			return err
 		}
-		r.splits, r.renumbers = r.splits+p.splits, r.renumbers+p.renumbers
+		r.repairs.add(p.repairs)
 	}
 	for _, replica := range g.replicas {
 		r.resumes += int(replica.link.resumes.Load())
 	}
-	if r.splits == 0 || r.renumbers == 0 || len(r.detours) == 0 || r.resumes == 0 {
-		return fmt.Errorf("the run proves nothing: it had %d splits, %d renumberings, %d detours and %d resumes inside one",
-			r.splits, r.renumbers, len(r.detours), r.resumes)
+	if min(r.repairs.split, r.repairs.renumbered, r.repairs.bySchema, len(r.detours), r.resumes) == 0 {
+		return fmt.Errorf("the run proves too little: it had the repairs %+v, %d detours and %d reconnects inside one",
+			r.repairs, len(r.detours), r.resumes)
 	}
 	return nil
 }
