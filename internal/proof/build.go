@@ -43,13 +43,13 @@ type firing struct {
 func newMachine(s *setting) *machine {
 	b := &builder{setting: s}
 	b.node()
-	for i := range s.Tables {
-		if !s.fires {
-			b.nodes[top].moves = append(b.nodes[top].moves, &move{table: int32(i), to: top, save: -1})
-			continue
-		}
+	if s.fires {
 		for _, v := range []verb{insertsSome, replaces, updates, deletes} {
-			b.skip(b.write(top, v, write{table: int32(i), save: -1}), top)
+			b.clientWrites(v)
+		}
+	} else {
+		for i := range s.Tables {
+			b.nodes[top].moves = append(b.nodes[top].moves, &move{table: int32(i), to: top, save: -1})
 		}
 	}
 	if b.tooLarge() {
@@ -57,6 +57,20 @@ func newMachine(s *setting) *machine {
 	}
 	b.findLive()
 	return &b.machine
+}
+
+// clientWrites lets a client write a row of any table with one verb.
+func (b *builder) clientWrites(v verb) {
+	start := b.either(top)
+	for i := range b.Tables {
+		b.skip(b.write(start, v, write{table: int32(i), save: -1}), top)
+	}
+	if v == updates || v == deletes {
+		// A multi-table statement that fails inside a trigger still goes on to its other tables.
+		for at := start + 1; int(at) < len(b.nodes); at++ {
+			b.skip(at, start)
+		}
+	}
 }
 
 func (b *builder) tooLarge() bool { return len(b.nodes)+b.work > maxNodes }

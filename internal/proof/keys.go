@@ -3,7 +3,6 @@ package proof
 import (
 	"encoding/binary"
 	"slices"
-	"strings"
 
 	"binlogmend/internal/binlog"
 	"binlogmend/internal/reading"
@@ -98,9 +97,9 @@ func (s *setting) usableKeys() [][][]int {
 		e.Readings.InDoubt(func(r reading.Row) { inDoubt[r.Table] = true })
 	}
 	// A MERGE table's rows are logged as its own, but stored in MyISAM tables.
-	merged := s.count(func(t *Table) bool { return strings.EqualFold(t.Engine, mergeEngine) }) > 0
+	merged := s.count((*Table).merges) > 0
 	for i, t := range s.Tables {
-		if !inDoubt[i] || t.Cascades || !t.engine().unique || merged && !t.engine().transactional {
+		if !inDoubt[i] || t.Cascades || !t.engine().unique || merged && !t.engine().transactional || s.undoes && t.engine().transactional {
 			continue
 		}
 		for _, key := range t.Keys {

@@ -43,7 +43,7 @@ func (s *search) firstOf(rows []int32) int32 {
 }
 
 // sameEffect reports whether every path gives each table the same rows in the
-// same order as one does, and moves no row of a table with a foreign key.
+// same order as one does, and moves no row of a table that depends on others.
 func (s *search) sameEffect(edges []edge, path []int32) bool {
 	ofTable := make([][]int32, len(s.Tables))
 	for _, row := range path {
@@ -63,7 +63,7 @@ func (s *search) sameEffect(edges []edge, path []int32) bool {
 			}
 			due := ofTable[row.Table][counts[row.Table]]
 			moved := e.row != own || !slices.Equal(counts, onPath)
-			if moved && s.Tables[row.Table].ForeignKey || s.rows.change(due) != s.rows.change(e.row) || !bytes.Equal(s.rows.bytes(due), s.rows.bytes(e.row)) {
+			if moved && s.Tables[row.Table].dependsOnOthers() || s.rows.change(due) != s.rows.change(e.row) || !bytes.Equal(s.rows.bytes(due), s.rows.bytes(e.row)) {
 				return false
 			}
 			counts = slices.Clone(counts)

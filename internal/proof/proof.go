@@ -143,8 +143,8 @@ func (s *search) exceptions(hasTriggers bool) (notes []string) {
 	default:
 		notes = append(notes, "a stored program may have handled an error, so a trigger may have failed after any row")
 	}
-	if slices.ContainsFunc(s.Tables, func(t *Table) bool { return t.ForeignKey }) {
-		notes = append(notes, "with a foreign key, even the order of equal rows matters")
+	if slices.ContainsFunc(s.Tables, (*Table).dependsOnOthers) {
+		notes = append(notes, "with a foreign key or a MERGE table, even the order of equal rows matters")
 	}
 	return notes
 }

@@ -54,6 +54,11 @@ const mergeEngine = "mrg_myisam"
 
 func (t *Table) engine() engine { return engines[strings.ToLower(t.Engine)] }
 
+func (t *Table) merges() bool { return strings.EqualFold(t.Engine, mergeEngine) }
+
+// dependsOnOthers reports whether the effect of a row can depend on what has been written to other tables.
+func (t *Table) dependsOnOthers() bool { return t.ForeignKey || t.merges() }
+
 func (t *Table) column(name string) int {
 	for i, c := range t.Columns {
 		if strings.EqualFold(c.Name, name) {

@@ -15,6 +15,7 @@ type setting struct {
 
 	fires  bool // the rows follow the triggers of these tables
 	resume resume
+	undoes bool // rows of transactional tables may have been logged and then rolled back, before other rows
 	single bool // it is one statement, and only it and these tables' triggers wrote rows
 }
 
@@ -36,12 +37,16 @@ func newSetting(statement *reading.Statement, schema *Schema) *setting {
 
 	// A Query in the middle of a trigger makes the rest of it pass for a statement.
 	// With no BEGIN, the events of several connections are mixed.
-	s.fires = !s.Replicated && !(s.Interrupted && s.traits()&interrupts != 0) && (s.OneCache || !mixed) &&
-		statement.Start > statement.Transaction.Offset
+	cut := s.Interrupted && s.traits()&interrupts != 0
+	s.fires = !s.Replicated && !cut && (s.OneCache || !mixed) && statement.Start > statement.Transaction.Offset
 
 	// Under LOCK TABLES with autocommit off, a statement that has triggers or functions
 	// gets no end flag. But a transaction that starts by writing only MyISAM is logged at
 	// once, and so is one whose first statement fails after writing it.
+	//
+	// 5.1 also fails to take a later statement of such a run out of the log when it rolls
+	// that back. Where all tables are transactional, this is assumed not to have happened: no
+	// replica could follow such a log, and nothing of more than one row could be proved.
 	joins := transactional > 0 || !statement.First
 	switch unfinished := transactional < len(s.Tables); {
 	case outside&catches != 0, joins && s.OneCache && r.procedures&catches != 0: // 5.1 does not undo a statement whose error is handled
@@ -51,6 +56,7 @@ func newSetting(statement *reading.Statement, schema *Schema) *setting {
 	case joins && unfinished:
 		s.resume = resumesAlways
 	}
+	s.undoes = joins && mixed && s.OneCache
 	s.single = !joins && s.OneCache && outside&writes == 0
 	return s
 }
