@@ -103,3 +103,25 @@ func TestExecutedPositionAfterATransactionThatACrashCutShort(t *testing.T) {
 		}
 	})
 }
+
+// The dump of MySQL 5.1 stays in the deleted file, so the feed that one replica keeps open misses what the others need.
+func TestResetMasterUnderTheFeed(t *testing.T) {
+	t.Parallel()
+	primary := testbed.Start(t, testbed.Legacy, testbed.Options{Binlog: true})
+	proxy, live := bytesOnlyProxy(t, primary.Addr), newLiveTable(t, primary)
+	forgotten, moved := testbed.Borrow(t, testbed.Legacy), testbed.Borrow(t, testbed.Legacy)
+	for _, replica := range []*testbed.Server{forgotten, moved} {
+		testbed.Must(t, replica.Follow(proxy.Addr, testbed.Origin))
+		live.mustReach(t, "", replica)
+	}
+	moved.MustExec(t, "STOP SLAVE")
+	primary.MustExec(t, "RESET MASTER")
+	for range 10 {
+		live.write(t)
+	}
+	testbed.Must(t, moved.Follow(proxy.Addr, testbed.Origin))
+	moved.MustCatchUp(t, primary)
+	live.write(t)
+	primary.MustExec(t, "FLUSH LOGS")
+	live.mustReach(t, "", moved)
+}

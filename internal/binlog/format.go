@@ -66,6 +66,11 @@ func namesAlgorithm(version string) bool {
 	return number >= 50601
 }
 
+// AfterStart reports whether the file is the first since the server started.
+func (f *Format) AfterStart() bool {
+	return !bytes.Equal(f.Event[createdOffset:createdOffset+4], make([]byte, 4))
+}
+
 // Repeat makes the Format_description that stands in the middle of a file.
 // With log_pos 0 a replica does not count it, and with created 0 it keeps its
 // temporary tables. A timestamp of 0 also keeps it out of the replica's lag.

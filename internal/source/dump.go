@@ -19,6 +19,7 @@ type Dump struct {
 	At     binlog.Position // where the last event starts
 	Format *binlog.Format  // of its file
 
+	ctx     context.Context
 	primary *Primary
 	client  *wire.Client
 	events  *wire.EventReader
@@ -27,6 +28,10 @@ type Dump struct {
 	opened  time.Time
 	failed  bool
 	unwatch func() bool
+
+	last     binlog.Type     // of the last event of a file
+	abrupt   binlog.Position // where the file before ended with no Rotate or Stop, until that is checked
+	checking bool            // this dump is such a check
 }
 
 // Dump starts reading at an event. With server id 0 it ends with io.EOF; with
@@ -51,8 +56,8 @@ func (p *Primary) Dump(ctx context.Context, from binlog.Position, serverID uint3
 		client.Close()
 		return nil, err
 	}
-	d := &Dump{At: from, primary: p, client: client, next: from.Offset, waits: serverID != 0, opened: time.Now()}
-	d.events = wire.NewEventReader(&watchedStream{ctx: ctx, dump: d, stream: stream}, p.maxEvent)
+	d := &Dump{At: from, ctx: ctx, primary: p, client: client, next: from.Offset, waits: serverID != 0, opened: time.Now()}
+	d.events = wire.NewEventReader(&watchedStream{dump: d, stream: stream}, p.maxEvent)
 	d.unwatch = context.AfterFunc(ctx, client.Close)
 	p.dumps.Add(1)
 	return d, nil
@@ -78,10 +83,14 @@ func (d *Dump) read(wait bool) (binlog.Event, error) {
 		}
 		end := d.next + uint64(len(e))
 		if t := e.Type(); e.LogPos() == uint32(end) && t != binlog.FormatEvent && t != binlog.HeartbeatEvent && d.Format != nil {
-			d.At.Offset, d.next = d.next, end
+			d.At.Offset, d.next, d.last = d.next, end, t
 			return e, nil
 		}
-		if deliver, err := d.unusual(e); deliver || err != nil {
+		deliver, err := d.unusual(e)
+		if end := d.abrupt; deliver && end.File != "" {
+			d.abrupt, err = binlog.Position{}, d.checkEnding(end)
+		}
+		if deliver || err != nil {
 			return e, err
 		}
 	}
@@ -95,9 +104,12 @@ func (d *Dump) unusual(e binlog.Event) (deliver bool, err error) {
 	case t == binlog.HeartbeatEvent, t == binlog.HeartbeatV2Event:
 		return false, nil
 	case t == binlog.RotateEvent && e.LogPos() == 0 && e.Timestamp() == 0:
+		if d.Format != nil && d.last != binlog.RotateEvent && d.last != binlog.StopEvent {
+			d.abrupt = d.position()
+		}
 		// Whether this one has a checksum varies with the server and the file before.
 		if d.At, err = binlog.ParseRotate(e, e.ChecksumOK()); err == nil {
-			d.next, d.Format = d.At.Offset, nil
+			d.next, d.Format, d.last = d.At.Offset, nil, 0
 		}
 	case t == binlog.FormatEvent && (e.LogPos() == 0 || e.LogPos() == uint32(d.next)+uint32(len(e))):
 		if d.Format, err = binlog.ParseFormat(e); e.LogPos() != 0 {
@@ -161,7 +173,6 @@ const (
 
 // watchedStream notices a link that has stalled without breaking.
 type watchedStream struct {
-	ctx    context.Context
 	dump   *Dump
 	stream net.Conn
 }
@@ -178,7 +189,7 @@ func (w *watchedStream) Read(p []byte) (int, error) {
 		case overdue, !w.dump.waits && quiet >= stallTime:
 			return 0, fmt.Errorf("the primary has more to send, but nothing came for %s", quiet)
 		case w.dump.waits:
-			facts, err := w.dump.primary.Facts(w.ctx)
+			facts, err := w.dump.primary.Facts(w.dump.ctx)
 			overdue = err == nil && facts.Position.Compare(w.dump.position()) > 0
 		}
 	}
