@@ -26,10 +26,10 @@ func connect(t *testing.T, w *world, primary *testbed.Server) *connection {
 	return &connection{t: t, world: w, primary: primary, session: session}
 }
 
-func (c *connection) close(seed uint64) {
+func (c *connection) close() {
 	c.session.Close()
 	if c.t.Failed() {
-		c.t.Logf("-seed %d -statements 1, with %q:\n%s", seed, c.world.hazards, strings.Join(c.script, "\n"))
+		c.t.Log(strings.Join(c.script, "\n"))
 	}
 }
 

@@ -12,7 +12,6 @@ import (
 	"binlogmend/config"
 	"binlogmend/internal/binlog"
 	"binlogmend/internal/forge"
-	"binlogmend/internal/reading"
 	"binlogmend/internal/setup"
 	"binlogmend/internal/source"
 	"binlogmend/internal/testbed"
@@ -24,8 +23,8 @@ type tally struct{ bytes, schema, stopped int }
 
 func (n tally) total() int { return n.bytes + n.schema + n.stopped }
 
-func (n *tally) add(m tally) {
-	*n = tally{n.bytes + m.bytes, n.schema + m.schema, n.stopped + m.stopped}
+func (n tally) plus(m tally) tally {
+	return tally{n.bytes + m.bytes, n.schema + m.schema, n.stopped + m.stopped}
 }
 
 func (n tally) String() string {
@@ -42,6 +41,7 @@ type replay struct {
 	next      binlog.Position
 	begun     bool
 
+	unjudged []logged                   // the original of what is being repaired
 	findings map[uint64]rewrite.Finding // by the statement's start
 	tally    tally
 }
@@ -56,6 +56,7 @@ func newReplay(t *testing.T, w *world, primary *testbed.Server) *replay {
 			r.findings[f.At.Offset] = *f
 		}
 	}
+	judge.Witness = func(from binlog.Position) source.Witness { return crossExamined{r.setup.Judge.Witness(from), r} }
 	r.assembler = source.NewAssembler(judge, r.next)
 	return r
 }
@@ -69,7 +70,7 @@ func (r *replay) close() {
 func (r *replay) catchUp() {
 	start := r.next.Offset
 	original := r.fetch()
-	truth := statements(r.t, original, start)
+	r.unjudged = statements(r.t, original, start)
 	for _, e := range damage(r.t, original, func(name string) bool {
 		return slices.ContainsFunc(r.world.tables, func(t *table) bool { return t.name == name && t.damaged })
 	}) {
@@ -79,14 +80,14 @@ func (r *replay) catchUp() {
 		}
 		batch := r.assembler.Batch()
 		for i := range batch.Units {
-			n, _ := slices.BinarySearchFunc(truth, batch.Units[i].End, func(l logged, end uint64) int { return int(l.start) - int(end) })
-			r.checkUnit(batch, &batch.Units[i], truth[:n])
-			truth = truth[n:]
+			n, _ := slices.BinarySearchFunc(r.unjudged, batch.Units[i].End, func(l logged, end uint64) int { return int(l.start) - int(end) })
+			r.checkUnit(batch, &batch.Units[i], r.unjudged[:n])
+			r.unjudged = r.unjudged[n:]
 		}
 		r.assembler.Clear()
 	}
-	if len(truth) > 0 {
-		r.t.Fatalf("the statement at %d was never judged", truth[0].start)
+	if len(r.unjudged) > 0 {
+		r.t.Fatalf("the statement at %d was never judged", r.unjudged[0].start)
 	}
 }
 
@@ -141,9 +142,7 @@ func (r *replay) check(want, got logged) {
 		r.t.Errorf("the statement at %d %s (%s)\noriginal: %v\nrepair:   %v", want.start, what, notes, want.runs, got.runs)
 	}
 	switch {
-	case strings.Contains(notes, "allows none of the readings"):
-		fail("is impossible by the schema")
-	case f.Refusal != nil && f.Open != nil && !holds(f.Open, want.runs):
+	case f.Refusal != nil && f.Open != nil && trueReading(f.Open, want) == nil:
 		fail("has lost its true reading, so the right rule would be refused")
 	case f.Refusal == nil && !r.sameEffect(want, got):
 		fail("is repaired wrongly")
@@ -172,19 +171,4 @@ func (r *replay) sameEffect(want, got logged) bool {
 		groups = append(groups, []string{"t1", r.world.tables[len(r.world.tables)-1].name})
 	}
 	return !slices.ContainsFunc(groups, func(tables []string) bool { return fmt.Sprint(want.only(tables...)) != fmt.Sprint(got.only(tables...)) })
-}
-
-// holds reports whether the true rows are one of the readings that are left.
-func holds(s *reading.Statement, truth []run) bool {
-	var owners []string // of each byte
-	for _, r := range truth {
-		owners = append(owners, slices.Repeat([]string{r.table}, len(r.data))...)
-	}
-	for _, e := range s.Events {
-		if len(e.Readings.Keep(func(row reading.Row) bool { return owners[row.Start] == s.Tables[row.Table].Name.Name })) == 0 {
-			return false
-		}
-		owners = owners[len(e.Rows.Data):]
-	}
-	return true
 }

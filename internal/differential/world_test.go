@@ -58,6 +58,7 @@ var companions = map[hazard][]hazard{
 // world is one random database. All that it makes follows from its seed.
 type world struct {
 	*rand.Rand
+	seed     uint64
 	hazards  []hazard
 	tables   []*table
 	triggers []trigger
@@ -77,7 +78,7 @@ const database = "d"
 
 // newWorld takes the hazards in turn, with one seed in each round for a world that has none.
 func newWorld(seed uint64) *world {
-	w := &world{Rand: rand.New(rand.NewPCG(seed, 56226)), oldest: 1}
+	w := &world{Rand: rand.New(rand.NewPCG(seed, 56226)), seed: seed, oldest: 1}
 	w.copying = pick(w, 70, 90, 100)
 	if turn := int(seed % uint64(len(hazards)+1)); turn < len(hazards) {
 		w.hazards = []hazard{hazards[turn]}

@@ -14,7 +14,7 @@ import (
 //	INSERT IGNORE     Bi [insert Ai]
 //	UPDATE            Bu [[update] Au]
 //	DELETE            Bd [delete Ad]
-//	REPLACE           Bi {Bd delete Ad} [insert | update] Ai
+//	REPLACE           Bi {Bd delete Ad} [insert | update] Ai, and always an insert if there is a Bd or Ad
 //	ON DUPLICATE KEY  as INSERT IGNORE, then perhaps as UPDATE
 type builder struct {
 	*setting
@@ -65,8 +65,7 @@ func (b *builder) clientWrites(v verb) {
 	for i := range b.Tables {
 		b.skip(b.write(start, v, write{table: int32(i), save: -1}), top)
 	}
-	if v == updates || v == deletes {
-		// A multi-table statement that fails inside a trigger still goes on to its other tables.
+	if b.carriesOn && (v == updates || v == deletes) {
 		for at := start + 1; int(at) < len(b.nodes); at++ {
 			b.skip(at, start)
 		}
@@ -115,6 +114,9 @@ func (b *builder) write(at int32, v verb, w write) int32 {
 	at = b.either(b.before(at, &w, binlog.Insert))
 	removal := write{table: w.table, free: w.free, save: -1}
 	b.skip(b.row(b.before(at, &removal, binlog.Delete), removal, binlog.Delete, binlog.Delete), at)
+	if slices.ContainsFunc(b.Tables[w.table].Triggers, func(t *Trigger) bool { return t.Change == binlog.Delete }) {
+		return b.row(at, w, binlog.Insert, binlog.Insert)
+	}
 	return b.either(b.row(at, w, binlog.Insert, binlog.Insert), b.row(at, w, binlog.Update, binlog.Insert), b.rowless(at, w, binlog.Insert))
 }
 

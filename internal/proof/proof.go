@@ -137,10 +137,10 @@ func (s *search) exceptions(hasTriggers bool) (notes []string) {
 		notes = append(notes, "the statement ran on another server, whose triggers are not known")
 	case !s.fires:
 		notes = append(notes, "the rows may be only a part of their statement, so triggers prove nothing")
-	case !hasTriggers || s.resume == resumesNever:
-	case slices.ContainsFunc(s.Tables, func(t *Table) bool { return !t.engine().transactional }):
+	case !hasTriggers:
+	case s.carriesOn:
 		notes = append(notes, "a table is not transactional, so a trigger may have failed after any row")
-	default:
+	case s.resume != resumesNever:
 		notes = append(notes, "a stored program may have handled an error, so a trigger may have failed after any row")
 	}
 	if slices.ContainsFunc(s.Tables, (*Table).dependsOnOthers) {

@@ -13,10 +13,11 @@ type setting struct {
 	*Schema
 	statement *reading.Statement
 
-	fires  bool // the rows follow the triggers of these tables
-	resume resume
-	undoes bool // rows of transactional tables may have been logged and then rolled back, before other rows
-	single bool // it is one statement, and only it and these tables' triggers wrote rows
+	fires     bool // the rows follow the triggers of these tables
+	resume    resume
+	carriesOn bool // a multi-table UPDATE or DELETE that fails inside a trigger goes on to its other tables
+	undoes    bool // rows of transactional tables may have been logged and then rolled back, before other rows
+	single    bool // it is one statement, and only it and these tables' triggers wrote rows
 }
 
 // resume says when more rows may follow a write that failed in the middle of its triggers.
@@ -56,6 +57,7 @@ func newSetting(statement *reading.Statement, schema *Schema) *setting {
 	case joins && unfinished:
 		s.resume = resumesAlways
 	}
+	s.carriesOn = transactional < len(s.Tables)
 	s.undoes = joins && mixed && s.OneCache
 	s.single = !joins && s.OneCache && outside&writes == 0
 	return s
