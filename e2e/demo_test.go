@@ -28,9 +28,12 @@ func TestDemoListenPrintsWhatAttachesARealReplica(t *testing.T) {
 		replica, capture := testbed.Start(t, f, testbed.Options{ServerID: 1}), corpus.Get(t, "merged-event")
 		_, script, _ := strings.Cut(text.String(), "\"shop\":\n")
 		testbed.Must(t, replica.Script(script))
-		last := capture.Rows[len(capture.Rows)-1]
-		testbed.Must(t, replica.WaitFor(binlog.Position{File: last.File, Offset: last.Start}))
+		const formatEnd = 106
+		testbed.Must(t, replica.WaitFor(binlog.Position{File: "mysql-bin.000002", Offset: formatEnd}))
 		replica.MustHold(t, capture.Tables)
+		if status := replica.MustStatus(t); status.Failed() {
+			t.Errorf("the replica has stopped: %s", status)
+		}
 
 		testbed.Must(t, demo.Process.Signal(os.Interrupt))
 		testbed.Must(t, demo.Wait())

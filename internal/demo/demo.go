@@ -71,6 +71,8 @@ func start(ctx context.Context, servers *errgroup.Group, replicas net.Listener, 
 	if err != nil {
 		return "", err
 	}
+	// The capture ends with a Rotate, so replicas wait in a second file. It has only the Format_description.
+	primary.Append("mysql-bin.000002", capture[:binlog.FirstOffset+binlog.Event(capture[binlog.FirstOffset:]).Size()])
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
 	if err != nil {
 		return "", err
