@@ -22,7 +22,7 @@ var compatibility = []struct {
 	primary               testbed.Flavor
 	replicas, mysqlbinlog []testbed.Flavor
 }{
-	{testbed.Legacy, flavorsOf("mysql51 mysql57 mysql80 mariadb"), flavorsOf("mysql51 mysql57 mysql80 mariadb")},
+	{testbed.Legacy, flavorsOf("mysql51 mysql55 mysql57 mysql80 mariadb"), flavorsOf("mysql51 mysql55 mysql57 mysql80 mariadb")},
 	{testbed.MySQL57, flavorsOf("mysql57 mysql80 mysql84 mariadb"), flavorsOf("mysql57 mysql80 mysql84 mariadb")},
 	{testbed.MySQL80, flavorsOf("mysql57 mysql80 mysql84 mariadb"), flavorsOf("mysql80 mysql84")},
 	{testbed.MySQL84, flavorsOf("mysql57 mysql80 mysql84 mariadb"), flavorsOf("mysql80 mysql84")},
@@ -45,8 +45,7 @@ func TestCompatibility(t *testing.T) {
 			primary := testbed.Start(t, row.primary, testbed.Options{Binlog: true, Checksum: row.primary != testbed.Legacy})
 			testbed.Must(t, primary.Script(c.Scenario))
 			proxy := testbed.StartProxy(t, testbed.ProxyOptions{Primary: primary.Addr})
-			for _, other := range compatibility {
-				f := other.primary
+			for _, f := range flavorsOf("mysql51 mysql55 mysql57 mysql80 mysql84 mariadb") {
 				t.Run(string(f)+" replica", func(t *testing.T) { compatReplica(t, f, primary, proxy, c, slices.Contains(row.replicas, f)) })
 				t.Run(string(f)+" mysqlbinlog", func(t *testing.T) { compatMysqlbinlog(t, f, proxy, c, slices.Contains(row.mysqlbinlog, f)) })
 			}
@@ -63,9 +62,16 @@ func compatReplica(t *testing.T, f testbed.Flavor, primary *testbed.Server, prox
 		replica.MustHold(t, c.Tables)
 		return
 	}
-	_, err := replica.WaitForError()
+	status, err := replica.WaitForError()
 	testbed.Must(t, err)
+	t.Log("through the proxy:", status)
 	replica.MustHold(t, "")
+
+	direct := testbed.Borrow(t, f) // the proxy must not be the cause
+	testbed.Must(t, direct.Follow(primary.Addr, testbed.Origin))
+	status, err = direct.WaitForError()
+	testbed.Must(t, err)
+	t.Log("directly:", status)
 }
 
 func compatRowTables(c corpus.Case) (tables []string) {
@@ -82,6 +88,7 @@ func compatMysqlbinlog(t *testing.T, f testbed.Flavor, proxy *testbed.Proxy, c c
 		if out.Code == 0 || !strings.Contains(out.Stderr, "ERROR") {
 			t.Errorf("want an error, got exit code %d: %s", out.Code, out.Stderr)
 		}
+		t.Log(out.Stderr)
 		return
 	}
 	outline, _ := mysqlbinlogOutline(t, f, proxy.Addr)
