@@ -59,7 +59,7 @@ func (s *session) stream(ctx context.Context, out *sender, waits bool) error {
 	for {
 		began, from := time.Now(), out.position()
 		err := s.catchUp(ctx, out, checked)
-		moved := out.position().Compare(from) > 0
+		moved := out.position() != from
 		checked = checked || moved || err == nil
 		switch {
 		case ctx.Err() != nil, err == nil && !waits:
@@ -102,7 +102,7 @@ func (s *session) catchUp(ctx context.Context, out *sender, checked bool) (err e
 		if batch, err = reader.Next(ctx); errors.Is(err, io.EOF) {
 			return out.reachedEnd()
 		} else if err == nil {
-			err = out.send(batch)
+			err = out.send(batch, batch.Units)
 		}
 	}
 	return errors.Join(err, ctx.Err())
@@ -119,7 +119,7 @@ func (s *session) follow(ctx context.Context, out *sender) error {
 	for ctx.Err() == nil {
 		batch, more, err := member.Next()
 		if batch != nil {
-			if err := out.send(batch); err != nil {
+			if err := out.sendShared(batch); err != nil {
 				return err
 			}
 			continue

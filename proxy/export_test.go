@@ -1,6 +1,10 @@
 package proxy
 
-import "binlogmend/internal/monitor"
+import (
+	"context"
+
+	"binlogmend/internal/monitor"
+)
 
 // Live counts the replicas on the feed.
 func (p *Proxy) Live() (n int) {
@@ -17,3 +21,6 @@ func (p *Proxy) BytesIn() uint64 { return view{p}.Status().Totals.BytesIn }
 
 // FeedBytes is the size of the feed's window.
 func (p *Proxy) FeedBytes() int64 { return p.feed.Size() }
+
+// Ready is what /readyz reports.
+func (p *Proxy) Ready(ctx context.Context) error { return view{p}.Ready(ctx) }

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"binlogmend/internal/forge"
 	"binlogmend/internal/testbed"
 )
 
@@ -196,4 +197,26 @@ func TestAnAbsentPrimaryIsNoStop(t *testing.T) {
 	source.start()
 	testbed.Eventually(t, "the replica to get in again", func() bool { return d.run(p.address, never) == nil })
 	d.applied.mustEqual(t, source.truth)
+}
+
+func TestFilesThatDoNotSortInTheirOrder(t *testing.T) {
+	t.Parallel()
+	source := startPrimary(t, false)
+	source.split(1)
+	p := startProxy(t, source.address, "")
+	live := attach(t, source, p, 2)
+	for _, series := range []string{"binlog", "a-longer-name", "mysql-bin"} {
+		source.flush()
+		source.series, source.number, source.log = series, source.number+1, forge.NewLog(false)
+		source.flush()
+		source.split(1)
+		source.rotate()
+		source.colliding()
+		for _, d := range live {
+			d.reach(t, source)
+		}
+	}
+	late := newReplica()
+	testbed.Must(t, late.run(p.address, never))
+	late.applied.mustEqual(t, source.truth)
 }

@@ -46,6 +46,7 @@ type primary struct {
 
 	log      *forge.Log
 	checksum bool
+	series   string
 	number   int // of the file being written
 	key      int
 	truth    transcript
@@ -53,7 +54,7 @@ type primary struct {
 
 func startPrimary(t *testing.T, checksum bool) *primary {
 	t.Helper()
-	p := &primary{t: t, address: testbed.FreeAddress(), log: forge.NewLog(checksum), checksum: checksum, number: 1}
+	p := &primary{t: t, address: testbed.FreeAddress(), log: forge.NewLog(checksum), checksum: checksum, series: "mysql-bin", number: 1}
 	var err error
 	p.Primary, err = fileprimary.New(p.file(), p.log.Take())
 	testbed.Must(t, err)
@@ -62,7 +63,7 @@ func startPrimary(t *testing.T, checksum bool) *primary {
 }
 
 func (p *primary) start()       { p.stop = background(p.t, p.address, p.Serve) }
-func (p *primary) file() string { return fmt.Sprintf("mysql-bin.%06d", p.number) }
+func (p *primary) file() string { return fmt.Sprintf("%s.%06d", p.series, p.number) }
 func (p *primary) flush()       { p.Append(p.file(), p.log.Take()) }
 
 // write logs a statement, and notes the table of each row.
@@ -115,7 +116,7 @@ func (p *primary) twins() binlog.Position {
 }
 
 func (p *primary) rotate() {
-	p.log.Rotate(fmt.Sprintf("mysql-bin.%06d", p.number+1))
+	p.log.Rotate(fmt.Sprintf("%s.%06d", p.series, p.number+1))
 	p.restart()
 }
 

@@ -45,7 +45,16 @@ func newSender(s *session, request wire.DumpRequest) (out *sender, err error) {
 // position is for the session's own goroutine, which alone changes it.
 func (o *sender) position() binlog.Position { return o.cursor.True() }
 
-func (o *sender) send(b *source.Batch) error {
+// sendShared leaves out what the feed holds for others.
+func (o *sender) sendShared(b *source.Batch) error {
+	units := b.Units
+	for len(units) > 0 && (binlog.Position{File: b.File, Offset: units[0].End}).Compare(o.position()) <= 0 {
+		units = units[1:]
+	}
+	return o.send(b, units)
+}
+
+func (o *sender) send(b *source.Batch, units []source.Unit) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	defer o.publish()
@@ -54,10 +63,6 @@ func (o *sender) send(b *source.Batch) error {
 			Cause: "this replica cannot read checksums: set binlog_checksum=NONE on the primary"}
 	}
 	o.cursor.Open(b.File, b.Format)
-	units := b.Units
-	for len(units) > 0 && (binlog.Position{File: b.File, Offset: units[0].End}).Compare(o.position()) <= 0 {
-		units = units[1:] // the feed holds them for others
-	}
 	if len(units) == 0 {
 		return o.writer.Err()
 	}
@@ -101,7 +106,10 @@ func (o *sender) sendUnit(b *source.Batch, u *source.Unit) error {
 		if err != nil {
 			return err
 		}
-		events = events.After(has)
+		if events = events.After(has); o.session.server && u.Renumbered && o.cursor.Read().File == b.File && events.Size() > 0 {
+			o.session.log.Warn("a replica resumed inside a mended transaction: if it got the first part from the primary "+
+				"and not from a proxy, it may lack rows of it", "at", binlog.Position{File: b.File, Offset: u.Start}.String())
+		}
 	} else if refusal != nil {
 		return refusal
 	} else {

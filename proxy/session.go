@@ -62,15 +62,18 @@ func (p *Proxy) serve(ctx context.Context, socket net.Conn) {
 func (s *session) logIn(facts *source.Facts) bool {
 	cfg := s.proxy.config.Load()
 	from, _ := netip.ParseAddrPort(s.socket.RemoteAddr().String()) // what is no IP address lies in no range
-	user := ""
+	user, why := "", ""                                            // the client must not learn why
 	login := wire.Login{
 		Version: facts.Greeting, TLS: cfg.TLS, RequireTLS: cfg.RequireTLS,
 		Time: cfg.Limits.LoginTime, MaxBytes: cfg.Limits.LoginPacket,
 		Hash: func(name string) ([]byte, bool) {
-			user = name
+			user, why = name, "no such user in accounts"
 			for _, account := range cfg.Accounts {
-				if account.User == name && account.Allows(from.Addr().Unmap()) {
-					s.account = account
+				if account.User != name {
+					continue
+				}
+				if why = "the address is not in the account's from"; account.Allows(from.Addr().Unmap()) {
+					s.account, why = account, "wrong password"
 					return account.Hash, true
 				}
 			}
@@ -86,7 +89,10 @@ func (s *session) logIn(facts *source.Facts) bool {
 		return false
 	}
 	s.proxy.refusedLogins.Add(1)
-	s.log.Warn("refused a login", "user", fmt.Sprintf("%.80s", user), "cause", fmt.Sprintf("%.300s", err)+tlsHint(err))
+	if !strings.Contains(err.Error(), "Access denied") {
+		why = fmt.Sprintf("%.300s", err) + tlsHint(err)
+	}
+	s.log.Warn("refused a login", "user", fmt.Sprintf("%.80s", user), "cause", why)
 	return false
 }
 

@@ -1,6 +1,7 @@
 package proxy_test
 
 import (
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"net"
@@ -21,6 +22,10 @@ func TestOnlyListedAccountsLogInAndRefusalsLookAlike(t *testing.T) {
 	if testbed.ErrorCode(wrong) != 1045 || testbed.ErrorCode(unknown) != 1045 {
 		t.Errorf("a wrong password: %v; an unknown user: %v", wrong, unknown)
 	}
+	testbed.Eventually(t, "the log to tell them apart", func() bool {
+		log := p.log.String()
+		return strings.Contains(log, `user=repl cause="wrong password"`) && strings.Contains(log, `user=lper cause="no such user`)
+	})
 }
 
 func TestNoStatementOfAReplicaReachesThePrimary(t *testing.T) {
@@ -109,4 +114,17 @@ func TestMalformedPacketsEndOnlyTheirOwnConnection(t *testing.T) {
 	}
 	source.split(1)
 	d.reach(t, source)
+}
+
+func TestAReloadedLoginThatThePrimaryRefusesMakesTheProxyUnready(t *testing.T) {
+	t.Parallel()
+	source := startPrimary(t, false)
+	p := startProxy(t, source.address, "")
+	testbed.Must(t, p.Ready(t.Context()))
+	wrong := parseConfig(t, source.address, "")
+	wrong.Primary.Password = "wrong"
+	testbed.Must(t, p.Reload(wrong))
+	testbed.Eventually(t, "the refusal", func() bool { return strings.Contains(fmt.Sprint(p.Ready(t.Context())), "1045") })
+	testbed.Must(t, p.Reload(parseConfig(t, source.address, "")))
+	testbed.Eventually(t, "it to be ready again", func() bool { return p.Ready(t.Context()) == nil })
 }

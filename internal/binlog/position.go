@@ -26,8 +26,14 @@ func ParsePosition(s string) (Position, error) {
 
 func (p Position) String() string { return p.File + ":" + strconv.FormatUint(p.Offset, 10) }
 
-// Compare orders two positions of one server. A longer file name is a later
-// file, because file numbers outgrow their six digits.
+// SameSeries reports whether two files differ only in their numbers. A restart with another --log-bin begins a new series.
+func (p Position) SameSeries(q Position) bool {
+	const digits = "0123456789"
+	return strings.TrimRight(p.File, digits) == strings.TrimRight(q.File, digits)
+}
+
+// Compare orders two positions of one series. A longer file name is a later file, because
+// file numbers outgrow their six digits. Between series the order says nothing about time.
 func (p Position) Compare(q Position) int {
 	if p.File == q.File {
 		return cmp.Compare(p.Offset, q.Offset)

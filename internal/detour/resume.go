@@ -42,7 +42,7 @@ func (c *Cursor) CheckResumed() error {
 func (c *Cursor) Resume(s *Step, events io.Reader, refusal error) (has uint64, err error) {
 	switch {
 	case refusal != nil && c.file != "":
-		err = &Lost{c.Read(), "what made this detour no longer settles it (" + refusal.Error() + ")"}
+		err = &Lost{c.Read(), "the rules or the evidence that made this detour have changed (" + refusal.Error() + ")"}
 	case refusal != nil:
 		err = refusal
 	case c.file != "":

@@ -93,7 +93,9 @@ func (f *Feed) fill(ctx context.Context, w *window, from binlog.Position) {
 		defer f.mu.Unlock()
 		f.end(w)
 	}()
-	if err := f.read(ctx, w, from); ctx.Err() == nil {
+	if err := f.read(ctx, w, from); source.Lasting(err) {
+		f.log.Warn("the shared dump has ended", "cause", err)
+	} else if ctx.Err() == nil {
 		f.log.Warn("the shared dump has ended", "cause", err, "server_id", f.serverID,
 			"hint", "if this repeats while the primary is up, another reader uses the same server_id")
 	}
@@ -110,7 +112,11 @@ func (f *Feed) read(ctx context.Context, w *window, from binlog.Position) error 
 		if err != nil {
 			return err
 		}
-		if len(batch.Units) > 0 {
+		// The window is searched by position, so it cannot span files that do not sort in their order.
+		if !batch.Next.SameSeries(from) || batch.Next.Compare(from) < 0 {
+			return fmt.Errorf("the binlog goes on from %s to %s", from.File, batch.Next.File)
+		}
+		if from = batch.Next; len(batch.Units) > 0 {
 			f.add(w, newEntry(batch, f.limit))
 		}
 	}

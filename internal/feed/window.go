@@ -97,7 +97,7 @@ func (w *window) dropBefore(t time.Time) {
 // find gives the number of the first batch that goes past a position.
 func (w *window) find(at binlog.Position) (number uint64, ok bool) {
 	i := sort.Search(len(w.entries), func(i int) bool { return w.entries[i].batch.Next.Compare(at) > 0 })
-	return w.first + uint64(i), at.Compare(w.floor) >= 0
+	return w.first + uint64(i), at.SameSeries(w.floor) && at.Compare(w.floor) >= 0
 }
 
 // end stops the dump. Members still get what is in the window.

@@ -94,6 +94,9 @@ func (w *witness) inForce(ctx context.Context, s *reading.Statement) (*proof.Sch
 	if err != nil {
 		return nil, err
 	}
+	if !tables.to.SameSeries(start(s)) || !routines.to.SameSeries(start(s)) {
+		return nil, lackf("the primary's binlog has another name now, %s", tables.to.File)
+	}
 	h := &history{witness: w, statement: s}
 	if err := h.load(ctx, slices.MaxFunc([]binlog.Position{start(s), tables.to, routines.to}, binlog.Position.Compare), schema.OneCache); err != nil {
 		return nil, err

@@ -28,6 +28,7 @@ type Unit struct {
 	Timestamp  uint32 // of its last event
 	ServerID   uint32 // of all its events; 0 if they differ
 	Kind       Kind
+	Renumbered bool // its repaired events differ from the original
 	Split      bool // its repaired events are longer than End-Start
 	Unfinished bool // a crash cut it short
 

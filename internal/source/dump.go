@@ -128,7 +128,7 @@ func (d *Dump) unusual(e binlog.Event) (deliver bool, err error) {
 
 func (d *Dump) readError(err error) error {
 	if tooLarge, ok := errors.AsType[*wire.TooLargeError](err); ok {
-		return &Stop{At: d.position(), Label: "limit", Cause: tooLarge.Error() + ": raise limits.event"}
+		return &Stop{At: d.position(), Label: "limit", Cause: tooLarge.Error() + ": raise limits.event, and restart the proxy"}
 	}
 	if errors.Is(err, binlog.ErrMalformed) {
 		return &Stop{At: d.position(), Label: "corrupt", Cause: "the binlog is corrupt: " + err.Error()}

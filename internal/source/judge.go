@@ -67,7 +67,7 @@ func (a *Assembler) repair(ctx context.Context, start binlog.Position) error {
 	if u.repaired, err = a.repaired.complete(); err != nil {
 		return err
 	}
-	if u.Split = verdict.Split; u.rare != nil {
+	if u.Renumbered, u.Split = true, verdict.Split; u.rare != nil {
 		u.rare.repaired, a.repaired.spill = a.repaired.spill, nil
 	}
 	return nil

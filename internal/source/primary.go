@@ -18,6 +18,7 @@ type Primary struct {
 	maxEvent int64
 
 	dumps, bytesRead atomic.Int64
+	doubted          atomic.Bool // the control connection may have outlived the login that made it
 	landmarks        landmarks
 
 	turn    chan struct{} // holds one token; its taker may use the fields below
@@ -36,11 +37,18 @@ func NewPrimary(target wire.Target, maxEvent int64) *Primary {
 }
 
 // SetTarget changes the login for later connections.
-func (p *Primary) SetTarget(target wire.Target) { p.target.Store(&target) }
+func (p *Primary) SetTarget(target wire.Target) {
+	p.target.Store(&target)
+	p.doubted.Store(true)
+}
 
 // Connect makes a new connection, which the caller closes.
 func (p *Primary) Connect(ctx context.Context) (*wire.Client, error) {
-	return wire.Dial(ctx, *p.target.Load())
+	client, err := wire.Dial(ctx, *p.target.Load())
+	if err != nil && ctx.Err() == nil {
+		p.doubted.Store(true)
+	}
+	return client, err
 }
 
 // Usage is the number of dumps open now, and the bytes that all dumps have read.
@@ -49,11 +57,15 @@ func (p *Primary) Usage() (dumps, bytesRead int64) { return p.dumps.Load(), p.by
 // Close ends the connection that Facts keeps.
 func (p *Primary) Close() {
 	<-p.turn
+	p.quit()
+	p.turn <- struct{}{}
+}
+
+func (p *Primary) quit() {
 	if p.control != nil {
 		p.control.Quit()
 		p.control = nil
 	}
-	p.turn <- struct{}{}
 }
 
 // Facts is what replicas ask about a primary before their dump.
@@ -84,6 +96,9 @@ func (p *Primary) Facts(ctx context.Context) (*Facts, error) {
 	}
 	if age := time.Since(p.asked); age < factsAge/10 || age < factsAge && p.failure == nil {
 		return p.facts, p.failure
+	}
+	if p.doubted.Swap(false) {
+		p.quit()
 	}
 	reused := p.control != nil
 	facts, err := p.ask(ctx)

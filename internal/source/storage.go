@@ -39,7 +39,7 @@ func reserve(used *atomic.Int64, n, limit int64) bool {
 }
 
 // errSpillLimit is a transaction that passes the limit by itself.
-var errSpillLimit = errors.New("the transaction is larger than limits.spill allows: raise it")
+var errSpillLimit = errors.New("the transaction is larger than limits.spill allows: raise it, and restart the proxy")
 
 // spill is a temporary file. It has no name, so not even kill -9 leaves it behind.
 type spill struct {
