@@ -32,16 +32,19 @@ func Poll(what string, check func() (done bool, err error)) error {
 	}
 }
 
-var givenPorts sync.Map
+// claims holds the UDP port of each address that was given out, which tells other test processes to keep off it.
+var claims sync.Map
 
 // FreeAddress returns an unused loopback address. Its port lies below those that the
 // kernel gives to outgoing connections, so it stays free while its owner restarts.
 func FreeAddress() string {
 	for range 1000 {
 		address := "127.0.0.1:" + strconv.Itoa(10000+rand.IntN(22000))
-		if _, given := givenPorts.LoadOrStore(address, true); given {
+		claim, err := net.ListenPacket("udp", address)
+		if err != nil {
 			continue
 		}
+		claims.Store(address, claim)
 		if listener, err := net.Listen("tcp", address); err == nil {
 			_ = listener.Close()
 			return address
