@@ -49,7 +49,7 @@ func (v value) secret() string {
 	_, rest, _ := strings.Cut(v.file.line(v.node.Line), s+" #")
 	switch {
 	case isNull(v.node):
-		v.fail(`has no value: put a password that starts with # in 'single quotes'; for an empty password write ""`)
+		v.fail(`has no value: put a password that starts with #, or is null or ~, in 'single quotes'; for an empty password write ""`)
 	case rest != "" && rest[0] != ' ':
 		v.fail("a space and # start a comment: put the password in 'single quotes', or a space after the #")
 	case envSyntax.MatchString(s):

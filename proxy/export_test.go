@@ -24,3 +24,6 @@ func (p *Proxy) FeedBytes() int64 { return p.feed.Size() }
 
 // Ready is what /readyz reports.
 func (p *Proxy) Ready(ctx context.Context) error { return view{p}.Ready(ctx) }
+
+// PrimaryPosition is what the status shows.
+func (p *Proxy) PrimaryPosition() string { return view{p}.Status().Primary.Position }

@@ -220,3 +220,14 @@ func TestFilesThatDoNotSortInTheirOrder(t *testing.T) {
 	testbed.Must(t, late.run(p.address, never))
 	late.applied.mustEqual(t, source.truth)
 }
+
+func TestTheStatusNeverShowsThePrimaryBehindALiveReplica(t *testing.T) {
+	t.Parallel()
+	source := startPrimary(t, false)
+	source.sound(1)
+	p := startProxy(t, source.address, "")
+	d := attach(t, source, p, 1)[0]
+	source.sound(1)
+	d.reach(t, source)
+	testbed.Eventually(t, "the new position", func() bool { return p.PrimaryPosition() == source.End().String() })
+}

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"binlogmend/internal/binlog"
 	"binlogmend/internal/monitor"
 	"binlogmend/internal/source"
 )
@@ -77,6 +78,21 @@ func (v view) Status() monitor.Status {
 		DumpThreads: dumps, FeedBytes: v.feed.Size(), SpillBytes: v.setup.Judge.Storage.Spilled(),
 	}
 	s.Replicas, s.Totals.Stops = v.roster.snapshot()
+	s.Primary.Position = furthest(s.Primary.Position, s.Replicas)
 	s.BadTables, s.Totals.Repairs = v.damage.snapshot()
 	return s
+}
+
+// furthest brings the primary's position, which is asked for only every few seconds, up to those of its live replicas.
+func furthest(polled string, replicas []monitor.Replica) string {
+	end, err := binlog.ParsePosition(polled)
+	if err != nil {
+		return polled
+	}
+	for _, r := range replicas {
+		if at, err := binlog.ParsePosition(r.Position); err == nil && r.State == monitor.Live && at.SameSeries(end) && at.Compare(end) > 0 {
+			end = at
+		}
+	}
+	return end.String()
 }
