@@ -143,14 +143,36 @@ func TestFixFailsWithNothingWritten(t *testing.T) {
 		{[]string{corpus.Get(t, "rows-without-maps").Dir}, 1, []string{"no Table_map"}},
 		{[]string{corrupt}, 2, []string{fmt.Sprintf("mysql-bin.000001, offset %d: it is corrupt", len(sound)), "--until"}},
 		{[]string{"--config", fixConfig(t, "rule: []\n"), twins.Dir}, 2, []string{"unknown key"}},
+		{[]string{"--until", "mysql-bin.000001:99999", corpus.Get(t, "merged-event").Dir}, 2, []string{"past the file's end"}},
+		{[]string{"absent"}, 2, []string{"cannot read absent"}},
 		{nil, 2, []string{"--help"}},
 	} {
 		got := testbed.Run(t, append([]string{"fix", "--out", out}, c.args...)...)
 		if mustMention(t, got.Stderr, c.words...); got.Code != c.code || got.Stdout != "" {
 			t.Errorf("%v: %+v; want the code %d", c.args, got, c.code)
 		}
+		var failure fix.Failure
+		got = testbed.Run(t, append([]string{"fix", "--json", "--out", out}, c.args...)...)
+		testbed.Must(t, json.Unmarshal([]byte(got.Stdout), &failure))
+		if mustMention(t, failure.Error, c.words...); got.Code != c.code || (failure.Stop != nil) != (c.code == 1) {
+			t.Errorf("%v: %+v; want the code %d", c.args, got, c.code)
+		}
 		mustBeEmpty(t, out)
 	}
+}
+
+func TestFixReplaysUpToAMissingFile(t *testing.T) {
+	t.Parallel()
+	l := newReplayLedger(true).splits(3).rotate().splits(3).rotate().splits(3).rotate()
+	got := testbed.Run(t, "fix", "--out", t.TempDir(), corpus.Folder(t, l.files[2]), corpus.Folder(t, l.files[0]))
+	mustMention(t, got.Stdout, "Wrote 2 files", "WARNING", "mysql-bin.000002 is missing")
+	if mustMention(t, got.Stderr, "WARNING"); got.Code != 0 {
+		t.Fatalf("%+v", got)
+	}
+	_, line, _ := strings.Cut(got.Stdout, "  mysqlbinlog ")
+	server := testbed.Borrow(t, testbed.MySQL57)
+	testbed.Must(t, pipeToServer(t, server, strings.Fields(strings.TrimSuffix(line, "| mysql\n"))...))
+	server.MustHold(t, l.upTo(3))
 }
 
 // longBacklog is a folder with gigabytes of binlogs that take the room of one.

@@ -36,6 +36,8 @@ func TestScanReportsAndExitCodes(t *testing.T) {
 		{[]string{dir("twins-same-size")}, 1, []string{"DAMAGED", "Would stop", "CHECKSUM TABLE"}, nil},
 		{[]string{dir("ids-past-32-bits")}, 1, []string{"large_id", "restart"}, nil},
 		{[]string{cut}, 0, []string{"cut short", "its last whole transaction"}, nil},
+		{[]string{corpus.Folder(t, corpus.Series("mysql-bin", data[:4])...)}, 0, []string{"Nothing to judge", "before its first event"}, nil},
+		{[]string{"--json", "absent"}, 2, []string{`"verdict": "unreadable"`, "cannot read absent"}, []string{"cannot read absent"}},
 		{[]string{filepath.Join(dir("healthy"), "rows.tsv")}, 2, nil, []string{"rows.tsv, offset 0: it is no binlog"}},
 		{[]string{filepath.Join(dir("healthy"), "rows.tsv"), dir("lone-zero")}, 2, []string{"INCOMPLETE", "shop.orders"}, []string{"rows.tsv"}},
 		{[]string{"absent"}, 2, nil, []string{"cannot read absent"}},

@@ -25,15 +25,24 @@ func newFixCommand() *cobra.Command {
 		Short: "Write repaired copies of binlogs or relay logs, for mysqlbinlog",
 		Long: "Write repaired copies of binlogs or relay logs under the same names, and DIR/positions.tsv\n" +
 			"from old positions to new. Either all appear or none does, and no file is overwritten.\n\n" +
-			"FILES are plain or gzipped files, folders, or index files. --config gives rules and the schema.\n\n" +
+			"FILES are plain or gzipped files, folders, or index files. --config gives rules and the schema.\n" +
+			"The replay line that it prints covers one series, and ends at the first hole in it.\n\n" +
 			"Exit code 0: written. 1: a stop. 2: could not read or write.",
 		Example: "  binlogmend fix --out fixed backups/mysql-bin.[0-9]*\n" +
 			"  binlogmend fix --out fixed --from mysql-bin.000042:1086 --config binlogmend.yaml backups",
 		RunE: func(cmd *cobra.Command, paths []string) error {
-			if dir == "" || len(paths) == 0 {
-				return cannotRead(errors.New("name a folder with --out, and the files to repair; see 'binlogmend fix --help'"))
+			result, err := runFix(cmd, &flags, dir, paths)
+			if err != nil {
+				_ = flags.print(cmd.OutOrStdout(), fix.Failed(err)) // err is the one to report
+				return err
 			}
-			return runFix(cmd, &flags, dir, paths)
+			if err := flags.print(cmd.OutOrStdout(), result); err != nil {
+				return cannotRead(err)
+			}
+			if len(result.Warnings) > 0 {
+				fmt.Fprintf(cmd.ErrOrStderr(), "binlogmend: WARNING: the files in %s are not one unbroken log, so do not replay them all\n", dir)
+			}
+			return nil
 		},
 	}
 	cmd.Flags().StringVarP(&dir, "out", "o", "", "the `DIR` to write to; it is made if need be")
@@ -41,7 +50,10 @@ func newFixCommand() *cobra.Command {
 	return cmd
 }
 
-func runFix(cmd *cobra.Command, flags *logFlags, dir string, paths []string) error {
+func runFix(cmd *cobra.Command, flags *logFlags, dir string, paths []string) (*fix.Result, error) {
+	if dir == "" || len(paths) == 0 {
+		return nil, cannotRead(errors.New("name a folder with --out, and the files to repair; see 'binlogmend fix --help'"))
+	}
 	ctx := cmd.Context()
 	// A closed terminal must leave no partial files either. Under nohup, the work goes on.
 	if !signal.Ignored(syscall.SIGHUP) {
@@ -51,19 +63,16 @@ func runFix(cmd *cobra.Command, flags *logFlags, dir string, paths []string) err
 	}
 	files, options, done, err := flags.open(paths)
 	if err != nil {
-		return cannotRead(err)
+		return nil, cannotRead(err)
 	}
 	defer done()
 	bar, total := progress.New(cmd.ErrOrStderr()), logfile.TotalSize(files)
 	options.Progress = func(n int64) { bar.Show(n, total) }
 	result, err := fix.Run(ctx, files, dir, options)
 	if bar.Clear(); err != nil {
-		return notWritten(err)
+		return nil, notWritten(err)
 	}
-	if err := flags.print(cmd.OutOrStdout(), result); err != nil {
-		return cannotRead(err)
-	}
-	return nil
+	return result, nil
 }
 
 // notWritten adds the way on to an error of fix.Run.

@@ -43,7 +43,10 @@ func runScan(cmd *cobra.Command, flags *logFlags, paths []string) error {
 	bar := progress.New(cmd.ErrOrStderr())
 	report, err := read(cmd.Context(), flags, paths, bar)
 	if bar.Clear(); err != nil {
-		return cannotRead(err)
+		if err = cannotRead(err); flags.json {
+			_ = flags.print(cmd.OutOrStdout(), scan.Failed(err)) // err is the one to report
+		}
+		return err
 	}
 	// Of a single file that is no binlog, there is nothing to report but that.
 	if flags.json || report.Bytes > 0 || len(report.Errors) == 0 {
@@ -55,7 +58,7 @@ func runScan(cmd *cobra.Command, flags *logFlags, paths []string) error {
 		fmt.Fprintln(cmd.ErrOrStderr(), "binlogmend:", err)
 	}
 	switch report.Verdict {
-	case scan.Sound:
+	case scan.Sound, scan.Empty:
 		return nil
 	case scan.Unreadable:
 		return exitError{code: 2}

@@ -17,8 +17,15 @@ import (
 
 // Result is what was written.
 type Result struct {
-	Files     []string `json:"files"` // in the order of their replay
+	Files     []string `json:"files"` // all of them; see Replay for those that belong together
 	Positions string   `json:"positions"`
+
+	// Replay is the files for one run of mysqlbinlog: in order, with nothing twice, and up to the first hole.
+	Replay []string `json:"replay"`
+	// StopPosition, unless 0, is where that hole lies in the last of them.
+	StopPosition uint64 `json:"stop_position,omitempty"`
+	// Warnings say why Replay is not all that was written.
+	Warnings []string `json:"warnings"`
 
 	Transactions uint64 `json:"transactions"`
 	Repaired     uint64 `json:"repaired"`  // statements
@@ -30,7 +37,7 @@ type Result struct {
 	Skipped    []string       `json:"skipped"`     // the primary's positions of the transactions that rules left out
 	StrayRules []int          `json:"stray_rules"` // the lines of rules that point at no event that they could apply to
 	Notes      []logfile.Note `json:"notes"`
-	// Next is where the primary's log goes on, if the last file is a relay log that says so.
+	// Next is where the primary's log goes on, if the last file is a relay log that says so and there are no Warnings.
 	Next string `json:"next,omitempty"`
 }
 
@@ -42,9 +49,12 @@ type Stop struct {
 
 func (s *Stop) Error() string { return s.Refusal.Error() }
 
-// Run repairs files into the folder dir. It sets the Batch and Finding of options itself.
+// Run repairs files into the folder dir. It sets the Batch, Finding and Note of options itself.
 // After an error, which may be a *Stop or a *logfile.Error, dir is as it was.
 func Run(ctx context.Context, files []logfile.File, dir string, options logfile.Options) (*Result, error) {
+	if err := oneSeriesToAFolder(files); err != nil {
+		return nil, err
+	}
 	stage, err := newStage(dir, files)
 	if err != nil {
 		return nil, err
@@ -54,7 +64,7 @@ func Run(ctx context.Context, files []logfile.File, dir string, options logfile.
 	if err := f.positions.open(stage, slices.ContainsFunc(files, logfile.File.IsRelayLog)); err != nil {
 		return nil, err
 	}
-	options.Batch, options.Finding = f.batch, f.count
+	options.Batch, options.Finding, options.Note = f.batch, f.count, f.note
 	summary, err := logfile.Read(ctx, files, options)
 	if err != nil {
 		return nil, withSchemaNote(err, summary.Notes)
@@ -70,6 +80,7 @@ func Run(ctx context.Context, files []logfile.File, dir string, options logfile.
 		return nil, err
 	}
 	f.result.Files, f.result.Positions = paths[:len(files)], paths[len(files)]
+	f.planReplay(summary)
 	return &f.result, nil
 }
 
@@ -91,6 +102,7 @@ type fixer struct {
 	out       output
 	end       uint64 // in a binlog, where the last unit ended
 	positions positions
+	hole      *hole // the first
 	result    Result
 }
 
@@ -137,6 +149,7 @@ func (f *fixer) unit(b *logfile.Batch, u *source.Unit) error {
 	} else if f.out.format != b.Format {
 		f.out.describe(b.Format)
 	}
+	f.passHole(place)
 	primary := binlog.Position{File: b.File, Offset: u.Start}
 	f.positions.add(f.out.name, place.Offset, f.out.offset, primary)
 	f.end = u.End

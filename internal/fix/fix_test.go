@@ -144,6 +144,9 @@ func TestTheCorpus(t *testing.T) {
 			if !slices.Equal(got, want) {
 				t.Errorf("the events are of %v, want %v", got, want)
 			}
+			if !slices.Equal(result.Replay, result.Files) || len(result.Warnings) > 0 {
+				t.Errorf("the replay is %v, with the warnings %v", result.Replay, result.Warnings)
+			}
 			mustLeadToTheSameEvents(t, result, old)
 		})
 	}
@@ -277,7 +280,7 @@ func TestNoFileIsOverwritten(t *testing.T) {
 			}
 		}
 	}
-	files, _ := logfile.Expand(input, binlogs(t, file))
+	files, _ := logfile.Expand(input, binlogs(t, forge.File(false, "next", forge.Sound)))
 	if _, err := fix.Run(t.Context(), files, t.TempDir(), logfile.Options{}); err == nil || !strings.Contains(err.Error(), "would both be written") {
 		t.Errorf("two inputs with one name: %v", err)
 	}

@@ -31,13 +31,11 @@ func (r *Result) WriteText(w io.Writer) error {
 		fmt.Fprintf(&t, "Note: the rule on line %d points at no event that it could apply to.\n", line)
 	}
 	for _, note := range r.Notes {
-		fmt.Fprintf(&t, "Note: %s.\n", note)
+		if !note.Hole {
+			fmt.Fprintf(&t, "Note: %s.\n", note)
+		}
 	}
-	t.WriteString("\nReplay them in one session:\n  mysqlbinlog")
-	for _, path := range r.Files {
-		t.WriteString(" " + shellWord(path))
-	}
-	t.WriteString(" | mysql\n")
+	r.writeReplay(&t)
 	if next, err := binlog.ParsePosition(r.Next); err == nil && next.File == logfile.UnknownFile {
 		fmt.Fprintf(&t, "The primary's log goes on at offset %d, in a file that these relay logs do not name.\n", next.Offset)
 	} else if err == nil {
@@ -45,6 +43,37 @@ func (r *Result) WriteText(w io.Writer) error {
 	}
 	_, err := io.WriteString(w, t.String())
 	return err
+}
+
+func (r *Result) writeReplay(t *strings.Builder) {
+	t.WriteString("\n")
+	for _, warning := range r.Warnings {
+		fmt.Fprintf(t, "WARNING: %s.\n", warning)
+	}
+	switch {
+	case len(r.Replay) == 0 && len(r.Warnings) == 0:
+		t.WriteString("There is nothing to replay.\n")
+		return
+	case len(r.Replay) == 0:
+		t.WriteString("Do NOT replay these files as they are.\n")
+		return
+	case len(r.Warnings) > 0:
+		t.WriteString("Do NOT replay all of these files: transactions may be missing in the middle. Find them, and run fix again.\n" +
+			"This replays only what comes before the first hole:\n")
+	default:
+		t.WriteString("Replay them in one session:\n")
+	}
+	t.WriteString("  mysqlbinlog")
+	if r.StopPosition != 0 {
+		fmt.Fprintf(t, " --stop-position=%d", r.StopPosition)
+	}
+	for _, path := range r.Replay {
+		if strings.HasPrefix(path, "-") {
+			path = "./" + path
+		}
+		t.WriteString(" " + shellWord(path))
+	}
+	t.WriteString(" | mysql\n")
 }
 
 func plural(n uint64, thing string) string { return english.Plural(int(n), thing, "") }

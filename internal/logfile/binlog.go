@@ -19,7 +19,7 @@ func (r *reader) readBinlog(ctx context.Context) error {
 	}
 	closed := (last == binlog.RotateEvent || last == binlog.StopEvent) && len(r.events.rest) == 0 && !r.events.content.torn
 	inUse := r.extent.Format.Event.Flags()&binlog.FlagInUse != 0
-	switch {
+	switch r.extent.closed = closed; {
 	case closed:
 	case inUse && r.next != nil && followsRestart(*r.next):
 		return r.endCrashed(ctx)
@@ -56,6 +56,9 @@ func (r *reader) binlogEvents(ctx context.Context) (last binlog.Type, err error)
 			}
 		} else if format.Checksum && !e.ChecksumOK() {
 			err = s.corrupt("the event here fails its checksum")
+		} else if last == binlog.RotateEvent {
+			to, _ := binlog.ParseRotate(e, format.Checksum) // the assembler reports a malformed one
+			r.extent.rotatesTo = to.File
 		}
 		if !begun && err == nil {
 			begun, err = r.beginBinlog(ctx, e, format)

@@ -99,7 +99,11 @@ func (s *events) takeMagic() error {
 	return &Error{s.place(), cause}
 }
 
-var otherPackers = map[string]string{"\xfd7zX": "xz", "\x28\xb5\x2f\xfd": "zstd", "BZh9": "bzip2", "PK\x03\x04": "zip"}
+var otherPackers = map[string]string{
+	"\xfd7zX": "xz", "\x28\xb5\x2f\xfd": "zstd", "\x04\x22\x4d\x18": "lz4", "PK\x03\x04": "zip",
+	"BZh1": "bzip2", "BZh2": "bzip2", "BZh3": "bzip2", "BZh4": "bzip2", "BZh5": "bzip2",
+	"BZh6": "bzip2", "BZh7": "bzip2", "BZh8": "bzip2", "BZh9": "bzip2",
+}
 
 const encrypted = "it is encrypted: read it through its server, with scan --config"
 

@@ -2,18 +2,13 @@ package logfile
 
 import (
 	"bufio"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
-	"strconv"
 	"strings"
-
-	"binlogmend/internal/binlog"
 )
 
 // File is a binlog or a relay log on disk.
@@ -21,14 +16,19 @@ type File struct {
 	Path string
 	Name string // as its server knew it: no folder, no ".gz"
 	Size int64  // on disk, when it was listed
+
+	Folder string   // the folder that was named, if it was found by searching one
+	Copies []string // the paths of files that are left out, since this one holds all that they do
+
+	apart bool // files of its stem clash, so each folder has a series of its own
 }
 
 // Expand lists the files that paths name. Each is a file (plain or gzipped), a
 // folder or an index file. The files of one series come in the order of their
-// numbers, and a file that is named twice comes once.
+// numbers, whatever their folders. A file that is named twice, or copied, comes once.
 func Expand(paths ...string) ([]File, error) {
 	var files []File
-	seen, series := map[string]bool{}, map[string]int{}
+	seen := map[string]bool{}
 	for _, path := range paths {
 		found, err := expand(path)
 		if err != nil {
@@ -38,17 +38,9 @@ func Expand(paths ...string) ([]File, error) {
 			if real := realPath(f.Path); !seen[real] {
 				seen[real], files = true, append(files, f)
 			}
-			if _, known := series[f.series()]; !known {
-				series[f.series()] = len(series)
-			}
 		}
 	}
-	slices.SortStableFunc(files, func(a, b File) int {
-		_, m := splitName(a.Name)
-		_, n := splitName(b.Name)
-		return cmp.Or(cmp.Compare(series[a.series()], series[b.series()]), cmp.Compare(m, n))
-	})
-	return files, nil
+	return inOrder(withoutCopies(files)), nil
 }
 
 func realPath(path string) string {
@@ -88,35 +80,6 @@ func pathError(path string, err error) error {
 		err = inner.Err
 	}
 	return fmt.Errorf("cannot read %s: %w", path, err)
-}
-
-// expandFolder goes by content, so that a whole data directory will do. A file
-// that is numbered like a binlog beside it is kept, so that its damage is reported.
-func expandFolder(dir string) ([]File, error) {
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return nil, pathError(dir, err)
-	}
-	var files []File
-	binlogs, series := map[string]bool{}, map[string]bool{}
-	for _, entry := range entries {
-		f, err := stat(filepath.Join(dir, entry.Name()))
-		if err != nil {
-			continue
-		}
-		files = append(files, f)
-		switch start, err := readStart(f, len(binlog.Magic)); {
-		case string(start) == binlog.Magic, string(start) == encryptedMagic:
-			binlogs[f.Path], series[f.series()] = true, true
-		case errors.Is(err, fs.ErrPermission) && f.numbered():
-			return nil, err
-		}
-	}
-	files = slices.DeleteFunc(files, func(f File) bool { return !binlogs[f.Path] && (!f.numbered() || !series[f.series()]) })
-	if len(files) == 0 {
-		return nil, fmt.Errorf("the folder %s holds no binlog and no relay log", dir)
-	}
-	return files, nil
 }
 
 // readStart gives up to n bytes from the start of a file's content.
@@ -168,33 +131,4 @@ func findListed(dir, entry string) (File, bool) {
 		}
 	}
 	return File{}, false
-}
-
-// splitName parts mysql-bin.000042 into mysql-bin and 42. A name with no number has -1.
-func splitName(name string) (stem string, number int64) {
-	if i := strings.LastIndexByte(name, '.'); i >= 0 {
-		if n, err := strconv.ParseUint(name[i+1:], 10, 62); err == nil {
-			return name[:i], int64(n)
-		}
-	}
-	return name, -1
-}
-
-func (f File) numbered() bool {
-	_, number := splitName(f.Name)
-	return number >= 0
-}
-
-func (f File) series() string {
-	stem, _ := splitName(f.Name)
-	return filepath.Join(filepath.Dir(f.Path), stem)
-}
-
-// distance is how many files later than f the server wrote g, or 0 if their names do not say.
-func (f File) distance(g File) int64 {
-	stem, m := splitName(f.Name)
-	if other, n := splitName(g.Name); stem == other && m >= 0 && n > m {
-		return n - m
-	}
-	return 0
 }

@@ -46,7 +46,7 @@ type Options struct {
 	Judge source.Judge
 	// From is the offset of the first transaction to read in the first file, such as a replica's Relay_Log_Pos.
 	From uint64
-	// Until, unless 0, is the offset at which to end in the last file.
+	// Until, unless 0, is the offset at which to end in the last file. Past the end of a closed one, it is an *Error.
 	Until uint64
 	// PrimaryFile is the primary's file at From, such as its Relay_Master_Log_File.
 	// A relay log that was begun because the last one was full does not name it.
@@ -56,6 +56,8 @@ type Options struct {
 	Batch func(*Batch) error
 	// Finding gets each finding, before the batch that holds it. It is valid during the call.
 	Finding func(*rewrite.Finding, Place)
+	// Note gets each note, before any batch of what follows its place.
+	Note func(Note)
 	// Progress gets the bytes read from disk so far.
 	Progress func(int64)
 }
@@ -108,6 +110,9 @@ type Extent struct {
 	Relay  bool
 	Format *binlog.Format // the primary's, or failing that the file's own; nil if it is cut short before it
 	End    uint64         // the offset after the last event that counts
+
+	closed    bool   // its server ended it
+	rotatesTo string // the file that a binlog names as the next
 }
 
 // NoteKind is one word for what a Note is about.
@@ -120,6 +125,7 @@ const (
 	Crash     NoteKind = "crash"      // the primary crashed while it wrote the file
 	Gap       NoteKind = "gap"        // events or files are missing
 	Repeat    NoteKind = "repeat"     // a replica fetched events twice
+	Copy      NoteKind = "copy"       // another file holds all that this one does
 	NoSchema  NoteKind = "no_schema"  // the primary could not be asked for evidence
 )
 
@@ -128,6 +134,10 @@ type Note struct {
 	Kind NoteKind `json:"kind"`
 	Place
 	Text string `json:"text"`
+	// Hole is set if transactions may be missing between this place and what was read after it.
+	Hole bool `json:"hole,omitempty"`
+	// Headless is set if what was read before this place is only the end of a transaction.
+	Headless bool `json:"-"`
 }
 
 func (n Note) String() string { return fmt.Sprintf("%s, offset %d: %s", n.Path, n.Offset, n.Text) }

@@ -22,6 +22,7 @@ type reader struct {
 	until   uint64  // where the file being read is taken to end
 	done    int64   // the size of the files before it
 	next    *File   // its successor, if that is to be read
+	more    bool    // a later file of its series is to be read
 }
 
 // Read reads files in order. A file that is still being written or was cut
@@ -39,8 +40,12 @@ func Read(ctx context.Context, files []File, options Options) (*Summary, error) 
 		if r.next = nil; i+1 < len(files) && f.distance(files[i+1]) == 1 {
 			r.next = &files[i+1]
 		}
+		r.more = i+1 < len(files) && f.distance(files[i+1]) > 0
 		if i > 0 && files[i-1].distance(f) > 1 {
-			r.note(Gap, Place{f.Path, 0}, "the files between %s and this one are missing", files[i-1].Name)
+			r.note(Gap, Place{f.Path, 0}, "%s missing before this file", between(files[i-1], f))
+		}
+		for _, path := range f.Copies {
+			r.note(Copy, Place{path, 0}, "left out, since %s holds all of it", f.Path)
 		}
 		if i == len(files)-1 && options.Until != 0 {
 			r.until = options.Until
@@ -48,9 +53,35 @@ func Read(ctx context.Context, files []File, options Options) (*Summary, error) 
 		if err := r.readFile(ctx, f); err != nil {
 			return &r.summary, err
 		}
+		if err := r.checkUntil(); err != nil {
+			return &r.summary, err
+		}
 		r.from, r.done = 0, r.done+f.Size
 	}
 	return &r.summary, nil
+}
+
+// between names the files that a server numbered after f and before g.
+func between(f, g File) string {
+	stem, number := splitName(f.Name)
+	name := func(step int64) string { return fmt.Sprintf("%s.%0*d", stem, len(f.Name)-len(stem)-1, number+step) }
+	if n := f.distance(g) - 1; n > 1 {
+		return name(1) + " to " + name(n) + " are"
+	}
+	return name(1) + " is"
+}
+
+// checkUntil speaks of an end that the file does not reach. In a closed file, that is a wrong name or number.
+func (r *reader) checkUntil() error {
+	size := r.events.offset + uint64(len(r.events.rest))
+	switch {
+	case r.until == math.MaxUint64 || size >= r.until:
+	case r.extent.closed:
+		return &Error{Place{r.events.path, r.until}, fmt.Sprintf("the end that was asked for lies past the file's end, which is at %d", size)}
+	default:
+		r.note(CutShort, Place{r.events.path, size}, "it ends here, before the offset %d that was asked for", r.until)
+	}
+	return nil
 }
 
 func (r *reader) readFile(ctx context.Context, f File) error {
@@ -70,6 +101,9 @@ func (r *reader) readFile(ctx context.Context, f File) error {
 	r.summary.Files = append(r.summary.Files, Extent{File: f, End: binlog.FirstOffset})
 	r.extent = &r.summary.Files[len(r.summary.Files)-1]
 	if r.extent.Format, err = r.events.format(); errors.Is(err, io.EOF) {
+		if r.from > binlog.FirstOffset && !r.events.reachedUntil() {
+			return &Error{Place{f.Path, r.from}, "no event starts here: the file holds none"}
+		}
 		if !r.events.reachedUntil() {
 			r.note(CutShort, r.events.place(), "it ends before its first event does")
 		}
@@ -98,7 +132,7 @@ func (r *reader) readFile(ctx context.Context, f File) error {
 func (r *reader) amongRelayLogs(f File) bool {
 	const nearlyEmpty = 1 << 10
 	if before := r.summary.Files[:len(r.summary.Files)-1]; len(before) > 0 && before[len(before)-1].Relay {
-		return before[len(before)-1].series() == f.series()
+		return before[len(before)-1].Series() == f.Series()
 	}
 	return f.Size < nearlyEmpty && r.next != nil && r.next.IsRelayLog()
 }
@@ -173,5 +207,12 @@ func (r *reader) endEarlierFile(at Place) {
 }
 
 func (r *reader) note(kind NoteKind, at Place, format string, args ...any) {
-	r.summary.Notes = append(r.summary.Notes, Note{kind, at, fmt.Sprintf(format, args...)})
+	hole := kind == Gap || (kind == CutShort || kind == StillOpen) && r.more
+	r.tell(Note{Kind: kind, Place: at, Text: fmt.Sprintf(format, args...), Hole: hole})
+}
+
+func (r *reader) tell(note Note) {
+	if r.summary.Notes = append(r.summary.Notes, note); r.options.Note != nil {
+		r.options.Note(note)
+	}
 }

@@ -54,7 +54,7 @@ func (r *reader) readRelayLog(ctx context.Context) error {
 		return err
 	}
 	torn := len(r.events.rest) > 0 || r.events.content.torn
-	switch {
+	switch r.extent.closed = closed && !torn; {
 	case r.next != nil:
 		if torn { // if the replica did not fetch the rest again, the next file shows a gap
 			r.note(CutShort, r.events.place(), "it was cut short here")
@@ -296,7 +296,8 @@ func (r *reader) addRelayed(ctx context.Context, e binlog.Event) error {
 	if !l.framed {
 		role := e.Role(l.format.Checksum)
 		if l.framed = role == binlog.RoleBegin || role == binlog.RoleEnd; role == binlog.RoleEnd {
-			r.note(Gap, s.place(), "the statements before this place are only the end of a transaction: add the relay log before it")
+			const text = "the statements before this place are only the end of a transaction: add the relay log before it"
+			r.tell(Note{Kind: Gap, Place: s.place(), Text: text, Hole: true, Headless: true})
 		}
 	}
 	switch {

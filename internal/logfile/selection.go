@@ -40,6 +40,8 @@ func indexOf(files []File, name string, otherwise int) (int, error) {
 		return 0, fmt.Errorf("%s is not among the files to read", name)
 	case slices.ContainsFunc(files[i+1:], named):
 		return 0, fmt.Errorf("several of the files to read are called %s: name one folder at a time", base)
+	case files[i].apart:
+		return 0, fmt.Errorf("different files of the series of %s share a name, so their order is not known: name one folder at a time", base)
 	}
 	return i, nil
 }

@@ -54,6 +54,8 @@ func (t *tally) finish() *Report {
 		r.Verdict = Damaged
 	case len(r.Tables) > 0:
 		r.Verdict = Harmless
+	case r.Transactions == 0:
+		r.Verdict = Empty
 	default:
 		r.Verdict = Sound
 	}

@@ -12,6 +12,7 @@ type Verdict string
 
 // The verdicts, from best to worst.
 const (
+	Empty      Verdict = "empty" // no whole transaction was there to judge
 	Sound      Verdict = "sound"
 	Harmless   Verdict = "harmless" // bad ids that have misled no replica so far
 	Damaged    Verdict = "damaged"

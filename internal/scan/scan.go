@@ -46,6 +46,13 @@ func Files(ctx context.Context, files []logfile.File, options logfile.Options) (
 	return t.finish(), nil
 }
 
+// Failed is the report of a scan that could not run. Its one error has a cause and no place.
+func Failed(err error) *Report {
+	t := newTally()
+	t.report.Errors = []*logfile.Error{{Cause: err.Error()}}
+	return t.finish()
+}
+
 // Primary scans a live primary's log, from a position or else from its oldest
 // file, up to its end. progress gets the bytes read, and their total if known.
 func Primary(ctx context.Context, primary *source.Primary, judge source.Judge, from binlog.Position, progress func(done, total int64)) (*Report, error) {

@@ -20,6 +20,7 @@ func PastAStop(position string) string {
 }
 
 var verdicts = map[Verdict]string{
+	Empty:      "Nothing to judge: there is no whole transaction here.",
 	Sound:      "Sound: no bad table id.",
 	Harmless:   "Bad ids, harmless so far: none has sent a row astray. A statement that writes two tables with id 0 would.",
 	Damaged:    "DAMAGED: a replica with no proxy stops on these events, or holds wrong rows.",
@@ -64,10 +65,17 @@ func (p page) heading(r *Report) {
 		read += fmt.Sprintf(" from %s to %s UTC", r.From.Format(time.DateTime), r.Until.Format(time.DateTime))
 	}
 	p.line(read + ".")
+	holes := false
 	for _, note := range r.Notes {
-		p.line("Note: " + note.String() + ".")
+		label := "Note: "
+		if note.Hole {
+			label, holes = "WARNING: ", true
+		}
+		p.line(label + note.String() + ".")
 	}
-	p.section(verdicts[r.Verdict])
+	if p.section(verdicts[r.Verdict]); holes {
+		p.line("That says nothing of the transactions that are missing.")
+	}
 }
 
 func (p page) tables(tables []*Table) {
