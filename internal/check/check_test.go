@@ -2,7 +2,6 @@ package check
 
 import (
 	"crypto/x509"
-	"strings"
 	"testing"
 	"time"
 )
@@ -35,19 +34,6 @@ func TestCertificateDates(t *testing.T) {
 	for day, want := range map[int]Verdict{-1: Failed, 1: Passed, 69: Passed, 71: Warning, 101: Failed} {
 		if got := judgeCertificate("tls.cert", certificate, start.AddDate(0, 0, day)); got.Verdict != want {
 			t.Errorf("day %d gave %v", day, got)
-		}
-	}
-}
-
-func TestOnlyGlobalGrantsCount(t *testing.T) {
-	for grant, want := range map[string]string{
-		"GRANT ALL PRIVILEGES ON *.* TO 'a'@'%'":                     "",
-		"GRANT SELECT, REPLICATION SLAVE, TRIGGER ON *.* TO `a`@`%`": "",
-		"GRANT SELECT ON *.* TO 'TRIGGER'@'%'":                       "TRIGGER",
-		"GRANT ALL PRIVILEGES ON `shop`.* TO 'a'@'%'":                "SELECT TRIGGER",
-	} {
-		if got := strings.Join(missing([][]string{{grant}}, "SELECT", "TRIGGER"), " "); got != want {
-			t.Errorf("%s lacks %q", grant, got)
 		}
 	}
 }

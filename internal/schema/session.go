@@ -9,6 +9,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"binlogmend/internal/binlog"
+	"binlogmend/internal/grants"
 	"binlogmend/internal/proof"
 	"binlogmend/internal/source"
 	"binlogmend/internal/sqltext"
@@ -49,22 +50,14 @@ func (c *session) list(ctx context.Context, sql string) ([][]string, error) {
 	return result.Rows, err
 }
 
-var globalGrant = regexp.MustCompile(`^GRANT ([A-Z_, ]+) ON \*\.\* TO `)
-
 // begin makes sure that the account sees everything, since it would be shown
 // no trigger and no function where it may see none. It gives the end of the binlog.
 func (c *session) begin(ctx context.Context) (binlog.Position, error) {
-	grants, err := c.query(ctx, "SHOW GRANTS")
+	shown, err := c.query(ctx, "SHOW GRANTS")
 	if err != nil {
 		return binlog.Position{}, err
 	}
-	missing := []string{"SELECT", "TRIGGER"}
-	for _, row := range grants.Rows {
-		if found := globalGrant.FindStringSubmatch(row[0]); found != nil {
-			held := strings.Split(found[1], ", ")
-			missing = slices.DeleteFunc(missing, func(p string) bool { return slices.Contains(held, p) || found[1] == "ALL PRIVILEGES" })
-		}
-	}
+	missing := grants.Missing(shown.Rows, "SELECT", "TRIGGER")
 	if _, err := c.query(ctx, "SET NAMES utf8, sql_mode = '', sql_select_limit = 18446744073709551615"); err != nil {
 		return binlog.Position{}, err
 	}
@@ -79,9 +72,7 @@ func (c *session) begin(ctx context.Context) (binlog.Position, error) {
 	if err != nil {
 		return binlog.Position{}, err
 	}
-	name := account.Value(0, "account")
-	at := max(0, strings.LastIndexByte(name, '@'))
-	return binlog.Position{}, lackf("it needs GRANT %s ON *.* TO %s@%s", strings.Join(missing, ", "), literal(name[:at]), literal(strings.TrimPrefix(name[at:], "@")))
+	return binlog.Position{}, lack("it needs " + grants.Statement(account.Value(0, "account"), missing...))
 }
 
 func (c *session) endOfLog(ctx context.Context) (binlog.Position, error) {
