@@ -42,7 +42,7 @@ func newSetting(statement *reading.Statement, schema *Schema) *setting {
 	s.fires = !s.Replicated && !cut && (s.OneCache || !mixed) && statement.Start > statement.Transaction.Offset
 
 	// Under LOCK TABLES with autocommit off, a statement that has triggers or functions
-	// gets no end flag. But a transaction that starts by writing only MyISAM is logged at
+	// may get no end flag. But a transaction that starts by writing only MyISAM is logged at
 	// once, and so is one whose first statement fails after writing it.
 	//
 	// 5.1 also fails to take a later statement of such a run out of the log when it rolls
