@@ -4,6 +4,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -74,7 +75,7 @@ func TestDoctorOnOrphanFiles(t *testing.T) {
 	eachReplicaFlavor(t, func(t *testing.T, f testbed.Flavor) {
 		// Unless it is strict, MariaDB replaces a table that is in the way of a replicated CREATE.
 		o := orphanage{
-			newPatient(t, testbed.Start(t, f, testbed.Options{Args: []string{"--innodb-file-per-table=1", "--loose-slave-ddl-exec-mode=STRICT"}})),
+			newPatient(t, testbed.Start(t, f, testbed.Options{Args: []string{"--innodb-file-per-table=1", "--loose-slave-ddl-exec-mode=STRICT", "--replicate-rewrite-db=there->hére"}})),
 			testbed.Start(t, f, testbed.Options{Binlog: true}),
 		}
 		// This table's files have names much like the orphans'.
@@ -82,7 +83,7 @@ func TestDoctorOnOrphanFiles(t *testing.T) {
 			"INSERT INTO "+orphanDatabase+".`gift-cafè` VALUES (7)")
 		testbed.Must(t, o.Follow(o.primary.Addr, testbed.Origin))
 		o.mustBeWell()
-		for _, step := range []func(){o.encodedName, o.partitions, o.outOfReach, o.frmToo, o.liveTable, o.otherFailures} {
+		for _, step := range []func(){o.encodedName, o.partitions, o.laterPartition, o.rewrittenDatabase, o.outOfReach, o.frmToo, o.liveTable, o.otherFailures} {
 			step()
 			o.mustBeWell()
 		}
@@ -110,6 +111,46 @@ func (o orphanage) partitions() {
 	files, aside, mount := o.leave("parts", "PARTITION BY HASH (id) PARTITIONS 3", "parts#*.ibd"), o.t.TempDir(), filepath.Join(o.t.TempDir(), "mount")
 	testbed.Must(o.t, os.Symlink(o.DataDir, mount))
 	o.doctor("--repair --quarantine "+aside+" --datadir "+mount, doctorRunning, "Cured.", filepath.Join(mount, orphanFolder, "parts#P#p2.ibd"))
+	o.mustKeep(aside, "*.ibd", files)
+}
+
+// laterPartition has MySQL 5.7 leave the first partition in its dictionary as it fails on the second.
+func (o orphanage) laterPartition() {
+	if o.Flavor == testbed.Legacy && o.MustValue(o.t, "SELECT @@have_partitioning") != "YES" {
+		return
+	}
+	const options = "PARTITION BY HASH (id) PARTITIONS 3"
+	files, aside := o.leave("later", options, "later#P#p1.ibd"), o.t.TempDir()
+	repair := "--repair --quarantine " + aside
+	if o.Flavor == testbed.MySQL57 {
+		out := o.doctorChangesNothing(repair, doctorRefused, "BEFORE any START SLAVE")
+		if !regexp.MustCompile(`p0\.ibd .*in the dictionary\n.*p1\.ibd .*an orphan`).MatchString(out) {
+			o.t.Error("it does not tell the two files apart")
+		}
+		o.MustExec(o.t, "CREATE DATABASE spare", "CREATE TABLE spare.later (id INT PRIMARY KEY) ENGINE=InnoDB "+options)
+		frm := o.read(filepath.Join(o.DataDir, "spare"), "later.frm")["later.frm"]
+		testbed.Must(o.t, os.WriteFile(o.path("later.frm"), []byte(frm), 0o660))
+		o.MustExec(o.t, "DROP TABLE "+orphanDatabase+".later", "DROP DATABASE spare")
+	}
+	o.doctor(repair, doctorRunning, "Cured.")
+	o.mustKeep(aside, "*.ibd", files)
+}
+
+// rewrittenDatabase has an orphan under the primary's name for the database too, which blocks nothing.
+func (o orphanage) rewrittenDatabase() {
+	const create = "CREATE TABLE t (id INT PRIMARY KEY) ENGINE=InnoDB"
+	o.primary.MustExec(o.t, "CREATE DATABASE there", "CREATE DATABASE `hére`")
+	o.mustBeWell()
+	o.MustExec(o.t, "CREATE DATABASE IF NOT EXISTS there")
+	files, aside := map[string]string{"t.ibd": strings.Repeat("\x00", 1<<16)}, o.t.TempDir()
+	there, here := filepath.Join(o.DataDir, "there"), filepath.Join(o.DataDir, "h@0pre")
+	for _, dir := range []string{there, here} {
+		testbed.Must(o.t, os.WriteFile(filepath.Join(dir, "t.ibd"), []byte(files["t.ibd"]), 0o660))
+	}
+	testbed.Must(o.t, o.primary.Script("USE there;\n"+create+";\n"))
+	o.stalled()
+	o.doctor("--repair --quarantine "+aside, doctorRunning, "Cured.", "CREATE TABLE hére.t", "mv "+filepath.Join(here, "t.ibd"))
+	o.mustKeep(there, "t.*", files)
 	o.mustKeep(aside, "*.ibd", files)
 }
 

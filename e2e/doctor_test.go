@@ -91,12 +91,13 @@ func (p patient) obey(out string) {
 	binary, err := testbed.Binary()
 	testbed.Must(p.t, err)
 	shell := fmt.Sprintf("set -o pipefail; binlogmend() { %q \"$@\"; }\n", binary)
-	for name, flags := range map[string]string{"mysql": "-uroot -S " + p.Socket, "mysqlbinlog": ""} {
+	dir := p.t.TempDir()
+	// A command must name its server: this default leads nowhere.
+	for name, flags := range map[string]string{"mysql": "-S " + filepath.Join(dir, "none.sock"), "mysqlbinlog": ""} {
 		program, err := p.Flavor.Program(name)
 		testbed.Must(p.t, err)
 		shell += fmt.Sprintf("%s() { %q --no-defaults %s \"$@\"; }\n", name, program, flags)
 	}
-	dir := p.t.TempDir()
 	for _, m := range doctorCommand.FindAllStringSubmatch(out, -1) {
 		if line := m[1]; line[0] <= 'Z' {
 			p.MustExec(p.t, strings.Replace(line, `\G`, "", 1))
@@ -175,7 +176,7 @@ func TestDoctorCuresTheBug(t *testing.T) {
 		if now := p.settings(); now != settings || "127.0.0.1:"+p.MustStatus(t).Field("Master_Port") != proxy.Addr {
 			t.Errorf("settings went from %s to %s; %s", settings, now, p.MustStatus(t))
 		}
-		p.doctorChangesNothing(repair, doctorRunning, "not stalled")
+		p.doctorChangesNothing(repair, doctorRunning, "not stalled", "binlogmend scan")
 	})
 }
 
@@ -259,31 +260,6 @@ func TestDoctorAfterACrashOf51(t *testing.T) {
 	p.MustHold(t, c.Tables)
 }
 
-func TestDoctorKeepsTheOnlyCopyOfPurgedEvents(t *testing.T) {
-	eachReplicaFlavor(t, func(t *testing.T, f testbed.Flavor) {
-		l := newLedger(false).whole(forge.Sound).whole(forge.Colliding).splits(2)
-		primary := l.serve(t, historyHost(f))
-		proxy := bytesOnlyProxy(t, primary.Addr)
-		p := newPatient(t, testbed.Start(t, f, testbed.Options{}))
-		testbed.Must(t, p.ChangeMaster(primary.Addr, testbed.Origin))
-		p.MustExec(t, "START SLAVE IO_THREAD")
-		awaitStatus(t, p.Server, "all events", func(s testbed.Status) bool { return s.Read == primary.MustPosition(t) })
-		p.MustExec(t, "START SLAVE")
-		p.stalled()
-		testbed.Eventually(t, "the purge", func() bool {
-			primary.MustExec(t, "PURGE BINARY LOGS TO 'mysql-bin.000002'")
-			return primary.MustValue(t, "SHOW BINARY LOGS") == "mysql-bin.000002"
-		})
-		repair := "--repair --proxy " + proxy.Addr
-		p.doctorChangesNothing(repair, doctorRefused, "cannot serve "+l.ends[1].String(), "Do not run CHANGE MASTER", "Run STOP SLAVE")
-		p.MustExec(t, "STOP SLAVE")
-		p.restartIfLegacy()
-		p.obey(p.doctorChangesNothing(repair, doctorRefused, "binlogmend fix"))
-		p.MustCatchUp(t, primary)
-		p.MustHold(t, l.all())
-	})
-}
-
 // A newer server stops at a collision's maps, so only an earlier statement of the transaction can be left.
 func TestDoctorRefusesHalfATransaction(t *testing.T) {
 	eachNewerFlavor(t, func(t *testing.T, f testbed.Flavor) {
@@ -334,7 +310,7 @@ func TestDoctorWithMyISAM(t *testing.T) {
 		dump := f.Run(t, "mysqldump", append([]string{"-uroot", "-S", primary.Socket}, strings.Fields(regexp.MustCompile(`mysqldump (.*) >`).FindStringSubmatch(out)[1])...)...)
 		path := filepath.Join(t.TempDir(), "copy.sql")
 		testbed.Must(t, os.WriteFile(path, []byte(dump.Stdout), 0o600))
-		p.obey("    mysql shop < " + path)
+		p.obey("    " + regexp.MustCompile(`(mysql -u .* < )copy.sql`).FindStringSubmatch(out)[1] + path)
 		p.MustHold(t, c.Tables)
 	})
 }
@@ -381,6 +357,8 @@ func TestDoctorOnAStopByTheProxy(t *testing.T) {
 		testbed.Must(t, p.ChangeMaster(proxy.Addr, l.ends[1]))
 		p.loseReadPosition(detour.Name{Start: l.ends[0]}.String(), l.ends[0].Offset+1)
 		await1236(t, p.Server)
+		p.MustExec(t, "STOP SLAVE SQL_THREAD")
+		p.obey(p.doctorChangesNothing("", doctorDiagnosed, "first let the replica apply its relay logs"))
 		p.obey(p.doctorChangesNothing("", doctorDiagnosed, "the proxy stopped this replica",
 			fmt.Sprintf("CHANGE MASTER TO MASTER_LOG_FILE='mysql-bin.000001', MASTER_LOG_POS=%d;", l.ends[1].Offset)))
 
@@ -396,6 +374,17 @@ func TestDoctorOnAStopByTheProxy(t *testing.T) {
 			p.doctorChangesNothing("--repair --config "+proxy.ConfigPath+" --proxy "+proxy.Addr, doctorRefused, "Cause: bug #56226", explain)
 		}
 	})
+}
+
+func TestDoctorOnALimitOfTheProxy(t *testing.T) {
+	t.Parallel()
+	l := newLedger(false)
+	forge.LargeRows(2<<20)(l.log, 1)
+	proxy := testbed.StartProxy(t, testbed.ProxyOptions{Primary: l.serve(t, testbed.MariaDB).Addr, Extra: "schema_evidence: false\nlimits: {event: 1MiB}\n"})
+	p := newPatient(t, testbed.Borrow(t, testbed.MariaDB))
+	testbed.Must(t, p.Follow(proxy.Addr, testbed.Origin))
+	await1236(t, p.Server)
+	p.doctorChangesNothing("", doctorDiagnosed, "limits.event", "restart the proxy (SIGHUP does not")
 }
 
 // loseReadPosition rewrites master.info, for CHANGE MASTER would set the executed position too.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -13,6 +14,7 @@ import (
 type obstacle struct {
 	text   string
 	advise func() // prints how to remove it; may be nil
+	byHand func() // prints the repair that doctor cannot make itself; may be nil
 }
 
 // bug deals with a replica that stands before a damaged transaction.
@@ -42,6 +44,10 @@ func (v *visit) bug(ctx context.Context, tx *transaction) (Outcome, error) {
 			o.advise()
 		}
 	}
+	// Nothing else may stand in the way of a CHANGE MASTER that is printed. Of several, the last knows most.
+	if n := len(obstacles); n > 0 && !slices.ContainsFunc(obstacles, func(o *obstacle) bool { return o.byHand == nil }) {
+		obstacles[n-1].byHand()
+	}
 	switch {
 	case len(obstacles) > 0:
 		return v.notRepaired(), nil
@@ -50,7 +56,7 @@ func (v *visit) bug(ctx context.Context, tx *transaction) (Outcome, error) {
 		return v.notRepaired(), nil
 	case !v.Repair:
 		v.say("Cure: run doctor again with --repair. It will run:")
-		v.commands(terminated(append(append([]string{"STOP SLAVE"}, v.changeMaster(ctx, v.Proxy, v.status.executed)...), v.startSlave()))...)
+		v.printRepair(ctx, v.status.executed, "")
 		return v.notRepaired(), nil
 	}
 	return v.repoint(ctx, tx)
@@ -99,8 +105,9 @@ func (v *visit) checkRepair(ctx context.Context, tx *transaction, halves []half)
 	if v.Proxy == "" {
 		v.item("?", "No --proxy was given, so none was asked for %s.", v.status.executed)
 	} else {
-		tick(v.checkProxy(ctx, tx))
+		v.checkProxy(ctx, tx, tick)
 	}
+	tick(v.checkRefusal(), "")
 	restart, err := v.checkRestart(ctx, tx, len(halves) > 0)
 	if err != nil {
 		return nil, err
@@ -149,7 +156,7 @@ func (v *visit) checkRestart(ctx context.Context, tx *transaction, keepsRows boo
 			return nil, nil
 		}
 	}
-	return &obstacle{why + ", so its memory may be corrupt.", func() {
+	return &obstacle{text: why + ", so its memory may be corrupt.", advise: func() {
 		v.say("Restart mysqld with --skip-slave-start, and run doctor again. A plain restart would replay the damaged statement.")
 	}}, nil
 }

@@ -21,7 +21,8 @@ func (v *visit) failedCreate(tx *transaction) (binlog.TableName, bool) {
 	table, ok := createdTable(m[1], m[2])
 	if tx != nil && len(tx.queries) > 0 && (ok || len(tx.queries) == 1) {
 		// The error's copy of the text may be cut short, or have lost its accents.
-		if exact, isCreate := createdTable(tx.queries[0].database, tx.queries[0].text); isCreate {
+		// Its database is the one that counts, for replicate-rewrite-db has been applied to it.
+		if exact, isCreate := createdTable(m[1], tx.queries[0].text); isCreate {
 			table, ok = exact, true
 		}
 	}

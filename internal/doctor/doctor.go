@@ -86,6 +86,8 @@ func (v *visit) diagnose(ctx context.Context) (Outcome, error) {
 	switch {
 	case s.sql.running && s.io.running:
 		v.say("The replica is not stalled: both threads are running.")
+		v.say("That does not show that its rows are right: a replica that gets damaged statements unmended can apply them wrongly with no error, above all on MySQL 5.1. " +
+			"If it has ever followed the primary directly, run 'binlogmend scan' on the primary's binlogs, which names the tables to checksum.")
 		return Running, nil
 	case byProxy && !s.sql.failed():
 		return v.proxyStop(stop), nil

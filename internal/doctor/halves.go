@@ -13,7 +13,8 @@ import (
 
 // half is a table that cannot roll back, and that the replica may have written to before it failed.
 type half struct {
-	table   binlog.TableName
+	table   binlog.TableName // on the replica
+	logged  string           // the name of its database on the primary
 	engine  string
 	first   uint64 // where the first such event starts
 	changes []string
@@ -34,17 +35,24 @@ func (v *visit) halves(ctx context.Context, tx *transaction) ([]half, error) {
 		reach = tx.damage.at.Offset
 	}
 	written := map[binlog.TableName]half{}
-	add := func(table binlog.TableName, offset uint64, change string, foreign bool) {
+	add := func(table binlog.TableName, logged string, offset uint64, change string, foreign bool) {
 		h, known := written[table]
 		if !known || offset < h.first {
-			h.first = offset
+			h.first, h.logged = offset, logged
 		}
 		h.table, h.changes, h.foreign = table, append(h.changes, change), h.foreign || foreign
 		written[table] = h
 	}
 	for w, offset := range tx.writes {
-		if offset < reach {
-			add(w.table, offset, w.change.String()+"s", w.shared)
+		if offset >= reach {
+			continue
+		}
+		tables, err := v.targets(ctx, w.table)
+		if err != nil {
+			return nil, err
+		}
+		for _, table := range tables {
+			add(table, w.table.Database, offset, w.change.String()+"s", w.shared)
 		}
 	}
 	if err := v.writtenByText(ctx, tx, reach, add); err != nil {
@@ -72,7 +80,7 @@ func (v *visit) halves(ctx context.Context, tx *transaction) ([]half, error) {
 
 // writtenByText finds the tables that a statement logged as text could have
 // written: those named in it, or in any trigger, routine or view.
-func (v *visit) writtenByText(ctx context.Context, tx *transaction, reach uint64, add func(binlog.TableName, uint64, string, bool)) error {
+func (v *visit) writtenByText(ctx context.Context, tx *transaction, reach uint64, add func(binlog.TableName, string, uint64, string, bool)) error {
 	var text strings.Builder
 	first := reach
 	for _, q := range tx.queries {
@@ -100,7 +108,7 @@ func (v *visit) writtenByText(ctx context.Context, tx *transaction, reach uint64
 	mentioned := strings.ToLower(text.String())
 	for _, row := range tables.Rows {
 		if strings.Contains(mentioned, strings.ToLower(row[1])) {
-			add(binlog.TableName{Database: row[0], Name: row[1]}, first, "statements logged as text", false)
+			add(binlog.TableName{Database: row[0], Name: row[1]}, v.status.loggedAs(row[0]), first, "statements logged as text", false)
 		}
 	}
 	return err
@@ -115,8 +123,8 @@ func (v *visit) checkHalves(tx *transaction, halves []half) (*obstacle, string) 
 		return nil, fmt.Sprintf("You have put right %s.", list(halves))
 	}
 	return &obstacle{
-		fmt.Sprintf("A part of the transaction may remain in %s, and would be applied twice.", list(open)),
-		func() { v.adviseUndo(tx, halves); v.adviseCopy(halves) },
+		text:   fmt.Sprintf("A part of the transaction may remain in %s, and would be applied twice.", list(open)),
+		advise: func() { v.adviseUndo(tx, halves); v.adviseCopy(halves) },
 	}, ""
 }
 
@@ -151,17 +159,18 @@ func (v *visit) listRows(tx *transaction) string {
 // adviseCopy has the replica leave the tables alone until it has reached the moment of the copy.
 func (v *visit) adviseCopy(halves []half) {
 	var ignores, names []string
-	byDatabase := map[string]string{}
+	byDatabase, logged := map[string]string{}, map[string]string{}
 	for _, h := range halves {
 		ignores, names = append(ignores, shellWord("--replicate-ignore-table="+h.table.String())), append(names, h.table.String())
 		byDatabase[h.table.Database] += " " + shellWord(h.table.Name)
+		logged[h.table.Database] = h.logged
 	}
 	v.say("Or copy the tables again:")
 	v.item("1.", "Restart the replica with --skip-slave-start %s", strings.Join(ignores, " "))
 	v.item("2.", "Run doctor again with --undone %s. When it has repaired the replica, STOP SLAVE.", shellWord(strings.Join(names, ",")))
 	for _, database := range slices.Sorted(maps.Keys(byDatabase)) {
-		v.item("3.", "On the primary: mysqldump --master-data=2 %s%s > copy.sql", shellWord(database), byDatabase[database])
-		v.item("4.", "On the replica: START SLAVE UNTIL the MASTER_LOG_FILE and MASTER_LOG_POS at the top of copy.sql. Once it is there: mysql %s < copy.sql", shellWord(database))
+		v.item("3.", "On the primary: mysqldump --master-data=2 %s%s > copy.sql", shellWord(logged[database]), byDatabase[database])
+		v.item("4.", "On the replica: START SLAVE UNTIL the MASTER_LOG_FILE and MASTER_LOG_POS at the top of copy.sql. Once it is there: %s %s < copy.sql", v.client(), shellWord(database))
 		if len(byDatabase) > 1 {
 			v.item("", "Restart it with --skip-slave-start, without the ignore options for %s.", database)
 		}

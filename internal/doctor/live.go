@@ -16,10 +16,16 @@ import (
 	"binlogmend/internal/wire"
 )
 
+// A CREATE that fails on a later partition leaves the earlier ones in the dictionary, each time that it is tried.
+const (
+	stillListed = "InnoDB's dictionary still lists the table or a partition, so moving files does not cure this, and they may hold data. "
+	dropFirst   = "If the table is not needed, give it the .frm (and any .par) of a table made with the same statement in another database, and DROP it with sql_log_bin = 0. " +
+		"Then run doctor again with --repair --quarantine DIR, BEFORE any START SLAVE, which would fail on the remaining files and list the table anew. " +
+		"If doctor then finds no file in the way, START SLAVE."
+)
+
 // mayHoldData says why a table that cannot be read is not plainly absent, or gives "".
 func (v *visit) mayHoldData(ctx context.Context, l *leftovers, readErr error) string {
-	const known = "InnoDB's dictionary still lists the table, so moving files does not cure this, and they may hold data. " +
-		"If the table is not needed, give it the .frm of a table made with the same statement in another database, DROP it with sql_log_bin = 0, and START SLAVE."
 	unsure := fmt.Sprintf("reading it gives %v, which does not show that it is no table.", readErr)
 	code := wire.Code(readErr)
 	absent := code == mysql.ER_NO_SUCH_TABLE || code == errnoNotInEngine
@@ -31,38 +37,55 @@ func (v *visit) mayHoldData(ctx context.Context, l *leftovers, readErr error) st
 		case !absent:
 			return unsure
 		case strings.Contains(t.message, "errno: 121"), t.errno == mysql.ER_TABLE_EXISTS_ERROR && !l.listed:
-			return known
+			return stillListed + dropFirst
 		}
 		return v.filledFile(l)
 	}
-	inUse, err := v.replica.inDictionary(ctx, l.dir+"/"+l.stem)
+	var err error
+	l.entries, err = v.replica.dictionary(ctx, l.dir+"/"+l.stem)
 	if err != nil {
 		return fmt.Sprintf("InnoDB's dictionary cannot be read (%v). That takes the PROCESS privilege.", err)
-	} else if inUse {
-		return known
+	} else if len(l.entries) > 0 {
+		return stillListed + dropFirst
 	}
 	return ""
 }
 
-// inDictionary reports whether InnoDB has a table, a partition or a data file under a name such as shop/orders.
-func (r *replica) inDictionary(ctx context.Context, name string) (bool, error) {
+// dictionary gives the tables, partitions and data files that InnoDB has under a name such as shop/orders, with no folder or extension.
+func (r *replica) dictionary(ctx context.Context, name string) ([]string, error) {
 	names, err := r.Query(ctx, "SELECT NAME FROM information_schema.INNODB_SYS_TABLES")
 	if wire.Code(err) == mysql.ER_UNKNOWN_TABLE {
 		names, err = r.Query(ctx, "SELECT NAME FROM information_schema.INNODB_TABLES") // its name from MySQL 8.0 on
 	}
 	if err != nil {
-		return false, err
+		return nil, err
 	} else if len(names.Rows) == 0 {
-		return false, errors.New("it looks empty")
+		return nil, errors.New("it looks empty")
 	}
 	// After a crash in RENAME TABLE, a file can serve a table of another name. Only MySQL 5.6 and 5.7 list the paths here.
 	paths, err := r.Query(ctx, "SELECT PATH FROM information_schema.INNODB_SYS_DATAFILES")
 	if err != nil && wire.Code(err) != mysql.ER_UNKNOWN_TABLE {
-		return false, err
+		return nil, err
 	}
-	return slices.ContainsFunc(slices.Concat(append(names.Rows, paths.Rows...)...), func(entry string) bool {
-		return ofTable(strings.TrimPrefix(entry, "./")+".", name)
-	}), nil
+	var entries []string
+	for _, entry := range slices.Concat(append(names.Rows, paths.Rows...)...) {
+		if ofTable(strings.TrimPrefix(entry, "./")+".", name) {
+			entries = append(entries, strings.TrimSuffix(filepath.Base(entry), ".ibd"))
+		}
+	}
+	return entries, nil
+}
+
+// standing says what the dictionary knows of a file, if it lists any of the table's.
+func (l *leftovers) standing(file string) string {
+	stem, isData := strings.CutSuffix(file, ".ibd")
+	switch {
+	case len(l.entries) == 0 || !isData:
+		return ""
+	case slices.ContainsFunc(l.entries, func(entry string) bool { return strings.EqualFold(entry, stem) }): // #P# or #p#
+		return ": in the dictionary"
+	}
+	return ": an orphan, which DROP will leave"
 }
 
 // strangers says which file no crash in an InnoDB CREATE TABLE can have left, or gives "".

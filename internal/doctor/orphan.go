@@ -48,6 +48,7 @@ type leftovers struct {
 	listed    bool          // SHOW TABLES has it, so there is a .frm
 	files     []fs.FileInfo // in that folder
 	unseen    error         // why the folder could not be read
+	entries   []string      // what InnoDB's dictionary lists of the table, once it has been asked
 }
 
 // orphan deals with a replica that failed on a CREATE TABLE.
@@ -67,12 +68,11 @@ func (v *visit) orphan(ctx context.Context, table binlog.TableName) (Outcome, er
 	}
 	if doubt := cmp.Or(l.strangers(), v.mayHoldData(ctx, l, readErr)); doubt != "" {
 		v.say("Cause: CREATE TABLE %s failed on what is left of a table of that name, and doctor will not move its files: %s", table, doubt)
+		v.listFiles(l)
 		return v.notRepaired(), nil
 	}
 	v.say("Cause: an orphan file, as a crash in CREATE TABLE leaves it. It blocks CREATE TABLE %s. No table of that name can be read.", table)
-	for i, f := range l.files {
-		v.item("-", "%s (%s, written %s)", v.pathsOf(l)[i], humanize.IBytes(uint64(f.Size())), f.ModTime().Format("2006-01-02 15:04:05"))
-	}
+	v.listFiles(l)
 	switch o := v.checkStart(); {
 	case o != nil:
 		v.item("NO", "%s", o.text)
@@ -84,6 +84,12 @@ func (v *visit) orphan(ctx context.Context, table binlog.TableName) (Outcome, er
 		return v.moveAside(ctx, l)
 	}
 	return v.notRepaired(), nil
+}
+
+func (v *visit) listFiles(l *leftovers) {
+	for i, f := range l.files {
+		v.item("-", "%s (%s, written %s)%s", v.pathsOf(l)[i], humanize.IBytes(uint64(f.Size())), f.ModTime().Format("2006-01-02 15:04:05"), l.standing(f.Name()))
+	}
 }
 
 func (v *visit) liveTable(table binlog.TableName) Outcome {

@@ -43,7 +43,7 @@ func TestOnlyTheSameTransactionMendedPassesTheProbe(t *testing.T) {
 		want error
 	}{
 		"mended": {mended, nil}, "as it was": {damaged, errNotMended},
-		"from another time": {lookalike, errOtherLog}, "another": {longer, errOtherLog}, "none": {forge.NewLog(false), errOtherLog},
+		"from another time": {lookalike, errOtherLog}, "another": {longer, errOtherLog}, "none": {forge.NewLog(false), errLeftOut},
 	} {
 		if err := compareDump(dumpOf(c.sent), tx.start.File, tx); !errors.Is(err, c.want) {
 			t.Errorf("%s: got %v, want %v", name, err, c.want)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -89,7 +88,8 @@ func number(text string) uint64 {
 type status struct {
 	io, sql  thread
 	executed binlog.Position
-	skips    uint64 // the events that it would skip if it were started
+	read     binlog.Position // by the IO thread
+	skips    uint64          // the events that it would skip if it were started
 	all      wire.Result
 }
 
@@ -112,6 +112,7 @@ func (r *replica) status(ctx context.Context) (status, error) {
 	}
 	s := status{all: all}
 	s.executed = binlog.Position{File: s.get("Relay_Master_Log_File"), Offset: number(s.get("Exec_Master_Log_Pos"))}
+	s.read = binlog.Position{File: s.get("Master_Log_File"), Offset: number(s.get("Read_Master_Log_Pos"))}
 	s.io, s.sql = s.thread("IO"), s.thread("SQL")
 	s.io.connecting = !s.io.running && (s.io.connecting || s.get("Slave_IO_State") != "") // MySQL 5.1 says "No" while it retries
 	// MySQL 5.6 and later show a new counter only in the variable, and 5.1 only in the status.
@@ -131,13 +132,6 @@ func (s status) thread(name string) thread {
 }
 
 func (s status) master() string { return net.JoinHostPort(s.get("Master_Host"), s.get("Master_Port")) }
-
-// filters reports whether the replica leaves out or renames any table.
-func (s status) filters() bool {
-	return slices.ContainsFunc(s.all.Columns, func(column string) bool {
-		return strings.HasPrefix(column, "Replicate_") && !strings.HasSuffix(column, "_Ids") && s.get(column) != ""
-	})
-}
 
 // failed also goes by the text, because MySQL 5.1 reports some errors under number 0.
 func (t thread) failed() bool { return !t.running && (t.errno != 0 || t.message != "") }

@@ -26,6 +26,13 @@ func (v *visit) changeMaster(ctx context.Context, address string, from binlog.Po
 	return []string{sql}
 }
 
+// printRepair shows the statements that point the replica at the proxy, with more options for CHANGE MASTER.
+func (v *visit) printRepair(ctx context.Context, from binlog.Position, options string) {
+	change := v.changeMaster(ctx, v.Proxy, from)
+	change[0] += options
+	v.commands(terminated(append(append([]string{"STOP SLAVE"}, change...), v.startSlave()))...)
+}
+
 // heartbeatPeriod asks wherever some version shows it. MySQL 5.1 has none.
 func (v *visit) heartbeatPeriod(ctx context.Context) string {
 	period, _ := v.replica.value(ctx, "SELECT HEARTBEAT_INTERVAL FROM performance_schema.replication_connection_configuration")
@@ -102,6 +109,9 @@ func (v *visit) repoint(ctx context.Context, tx *transaction) (Outcome, error) {
 	if err := v.hold(ctx); err != nil {
 		return Refused, err
 	}
+	if err := v.recheckBacklog(ctx); err != nil {
+		return Refused, err
+	}
 	if err := v.run(ctx, append(v.changeMaster(ctx, v.Proxy, v.status.executed), v.startSlave())...); err != nil {
 		return NotCured, err
 	}
@@ -130,7 +140,7 @@ func (v *visit) await(ctx context.Context, goal binlog.Position) (status, error)
 		if !passed && now.executed.Compare(goal) >= 0 {
 			passed, deadline = true, time.Now().Add(grace)
 		}
-		idle := now.executed == binlog.Position{File: now.get("Master_Log_File"), Offset: number(now.get("Read_Master_Log_Pos"))}
+		idle := now.executed == now.read
 		late := time.Now().After(deadline)
 		switch {
 		case passed && (late || idle && now.io.running || !now.sql.running):

@@ -23,6 +23,7 @@ const (
 	otherStop stopKind = iota // the text names its own cure
 	refusal                   // a rule or evidence must settle a statement
 	lost                      // the read position is of no use
+	limit                     // one that the proxy reads only as it starts
 	gtid                      // the replica asked by GTID
 )
 
@@ -30,6 +31,7 @@ const stopMark = "binlogmend: "
 
 var (
 	stopPosition = regexp.MustCompile(`^stop at (.+?:\d+)(?: \(|: )`)
+	limitText    = regexp.MustCompile(`^(?:an event of \d|the transaction is larger)|limits\.(?:event|spill)`)
 	refusalText  = regexp.MustCompile(`^(?:the rows |rows with no |a rule does not|a corrupt event)`)
 )
 
@@ -55,6 +57,8 @@ func parseStopText(message string) (stop, bool) {
 		s.at, _ = binlog.ParsePosition(m[1]) // zero if it is none
 		_, inDetour := detour.Parse(s.at.File)
 		switch rest := text[len(m[0]):]; {
+		case limitText.MatchString(rest):
+			s.kind = limit
 		case inDetour, strings.HasPrefix(rest, "restart from"):
 			s.kind = lost
 		case s.at.File != "" && (strings.HasSuffix(m[0], "(") || refusalText.MatchString(rest)):
@@ -79,6 +83,8 @@ func (v *visit) proxyStop(s stop) Outcome {
 			"Find the start of the first transaction that the replica has not applied, and go on from there.")
 	case s.kind == lost, s.kind == gtid:
 		v.adviseExecutedPosition()
+	case s.kind == limit:
+		v.say("Cure: raise that limit in the proxy's config, restart the proxy (SIGHUP does not change it), and run START SLAVE.")
 	default:
 		v.say("Cure: do what the message says, and run START SLAVE. The proxy's log gives the next step too.")
 	}
@@ -97,7 +103,13 @@ func (v *visit) adviseExecutedPosition() {
 		v.say("The replica's executed position is none of the primary's. Find the true one, and CHANGE MASTER TO its file and offset.")
 		return
 	}
-	v.say("Cure: go on from the executed position.")
+	if !v.status.sql.running && v.status.read != at {
+		v.say("Cure: first let the replica apply its relay logs. CHANGE MASTER deletes them, and the primary may no longer have their events. " +
+			"Run this, and doctor again when the executed position has come to rest:")
+		v.commands(strings.Replace(v.startSlave(), "SLAVE", "SLAVE SQL_THREAD", 1) + ";")
+		return
+	}
+	v.say("Cure: go on from the executed position, once that has come to rest: CHANGE MASTER deletes the relay logs that are not yet applied.")
 	v.commands("STOP SLAVE;")
 	if v.status.sql.running {
 		v.commands("SHOW SLAVE STATUS\\G  -- if Relay_Master_Log_File or Exec_Master_Log_Pos has moved on, use the new values below")

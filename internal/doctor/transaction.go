@@ -50,8 +50,8 @@ type write struct {
 
 // query is a statement that is logged as text.
 type query struct {
-	offset         uint64
-	database, text string
+	offset uint64
+	text   string
 }
 
 var (
@@ -227,7 +227,7 @@ func (tx *transaction) note(e binlog.Event, offset uint64, maps map[uint64][]bin
 	case e.Type() == binlog.QueryEvent && role == binlog.RoleQuery:
 		clear(maps)
 		q, err := binlog.ParseQuery(e, checksum)
-		tx.queries = append(tx.queries, query{offset, string(q.Database), string(q.Text)})
+		tx.queries = append(tx.queries, query{offset, string(q.Text)})
 		return err
 	case role == binlog.RoleTableMap:
 		m, err := binlog.ParseTableMap(e, checksum)

@@ -1,0 +1,194 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"binlogmend/internal/binlog"
+	"binlogmend/internal/detour"
+	"binlogmend/internal/logfile"
+	"binlogmend/internal/setup"
+	"binlogmend/internal/source"
+	"binlogmend/internal/wire"
+)
+
+// backlog is what the relay logs hold past the executed position.
+type backlog struct {
+	files   []logfile.File
+	summary *logfile.Summary // nil if the files are out of reach
+	tails   []*transaction   // the last of each of the primary's files, for a crash takes a file's end
+	err     error
+}
+
+func (v *visit) readBacklog(ctx context.Context) *backlog {
+	b := &backlog{}
+	if b.files, b.err = v.relayLogs(); b.err != nil {
+		return b
+	}
+	b.summary, b.err = logfile.Read(ctx, b.files, logfile.Options{
+		Judge: setup.Offline(), From: number(v.status.get("Relay_Log_Pos")), PrimaryFile: v.status.executed.File,
+		Batch: func(batch *logfile.Batch) error { b.noteTail(batch.Batch); return nil },
+	})
+	return b
+}
+
+func (b *backlog) noteTail(batch *source.Batch) {
+	for i := range slices.Backward(batch.Units) {
+		u := &batch.Units[i]
+		tx := &transaction{start: binlog.Position{File: batch.File, Offset: u.Start}, end: u.End, writes: map[write]uint64{}}
+		if u.Unfinished || tx.read(batch.Original(u).Reader(), batch.Format.Checksum) != nil || len(tx.writes)+len(tx.queries) == 0 {
+			continue
+		}
+		b.tails = append(slices.DeleteFunc(b.tails, func(old *transaction) bool { return old.start.File == batch.File }), tx)
+		return
+	}
+}
+
+// checkBacklog makes sure that the primary can send again all that CHANGE MASTER would delete.
+func (v *visit) checkBacklog(ctx context.Context, proxy wire.Target) (*obstacle, string) {
+	b := v.readBacklog(ctx)
+	refuse := func(at binlog.Position, err error) (*obstacle, string) {
+		if !lacksEvents(err) {
+			return &obstacle{text: fmt.Sprintf("The replica has read up to %s, and the proxy cannot show that the primary still has that: %v.", at, err)}, ""
+		}
+		return &obstacle{
+			text:   fmt.Sprintf("The replica has read up to %s, which the primary's binlog no longer has: %v.", at, err),
+			advise: func() { v.adviseFix(ctx, proxy, b, true) },
+		}, ""
+	}
+	for _, tx := range b.tails {
+		if err := probeTail(ctx, proxy, tx); err != nil {
+			return refuse(binlog.Position{File: tx.start.File, Offset: tx.end}, err)
+		}
+	}
+	read := v.status.trueRead()
+	if err := probePosition(ctx, proxy, read); err != nil {
+		return refuse(read, err)
+	}
+	return nil, fmt.Sprintf("The primary still has what the replica has read, up to %s.", read)
+}
+
+// trueRead is the read position in the primary's own coordinates, or the last one known.
+func (s status) trueRead() binlog.Position {
+	if name, inDetour := detour.Parse(s.read.File); inDetour {
+		return name.Start
+	}
+	return s.read
+}
+
+func (s status) refusedByPrimary() bool {
+	_, byProxy := parseStop(s.io)
+	return s.io.failed() && s.io.errno == mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG && !byProxy
+}
+
+// checkRefusal keeps what may be the only sign that the primary has lost events.
+func (v *visit) checkRefusal() *obstacle {
+	if !v.status.refusedByPrimary() {
+		return nil
+	}
+	return &obstacle{text: fmt.Sprintf("The primary has refused to go on from %s (error 1236, above), and CHANGE MASTER would clear that error. "+
+		"If its cause has been mended, run START SLAVE IO_THREAD.", v.status.read)}
+}
+
+// recheckBacklog covers what the IO thread has met between the checks and STOP SLAVE.
+func (v *visit) recheckBacklog(ctx context.Context) error {
+	now, err := v.replica.status(ctx)
+	if err == nil && now.refusedByPrimary() {
+		err = errors.New(now.io.message)
+	} else if err == nil && now.read != v.status.read {
+		proxy, _ := v.proxyLogin(ctx)
+		err = probePosition(ctx, proxy, now.trueRead())
+	}
+	if err != nil {
+		return fmt.Errorf("the primary may lack what the replica has read meanwhile (%w); it is stopped now, so run doctor again", err)
+	}
+	return nil
+}
+
+// adviseFix is for events that only the relay logs have. With sameLog, the primary is known to have the first of them.
+func (v *visit) adviseFix(ctx context.Context, proxy wire.Target, b *backlog, sameLog bool) {
+	v.say("The relay logs may be the only copy of these events. Do not run CHANGE MASTER or RESET SLAVE yet: both delete them.")
+	switch {
+	case b.summary == nil:
+		v.say("Run doctor on the replica's machine, or with --datadir, for the commands that apply them (%v).", b.err)
+		return
+	case v.status.io.running || v.status.io.connecting:
+		v.say("The IO thread may still add to them. Run STOP SLAVE, and then doctor again for the commands that apply them.")
+		return
+	case b.err != nil:
+		v.say("They cannot be read to their end (%v), so keep a copy, and clone this replica anew.", b.err)
+		return
+	}
+	for _, note := range b.summary.Notes {
+		if note.Kind == logfile.Gap {
+			v.say("Warning: %s.", note)
+		}
+	}
+	v.adviseReplay(b.files)
+	v.adviseGoingOn(ctx, proxy, b, sameLog)
+}
+
+func (v *visit) adviseReplay(files []logfile.File) {
+	const unfiltered = "the replay obeys none: it applies every table's rows, under the primary's names. Leave out or take back what the replica should not have."
+	if v.status.filters() {
+		v.say("Warning: this replica has replication filters, and %s", unfiltered)
+	} else if v.status.hidesRewrites() {
+		v.say("This version does not show replicate-rewrite-db. If the replica has such a filter, %s", unfiltered)
+	}
+	v.say("Once the checks of a restart and of non-transactional tables say ok, apply them by hand, ONLY ONCE. " +
+		"The replay does not move the replica's position, so doctor cannot tell that it was done, and will print this again:")
+	command := "binlogmend fix --out mended"
+	if v.ConfigPath != "" {
+		command += " --config " + shellWord(v.ConfigPath)
+	}
+	command += " --from " + shellWord(files[0].Name+":"+v.status.get("Relay_Log_Pos")) + " --primary-file " + shellWord(v.status.executed.File)
+	for _, f := range files {
+		command += " " + shellWord(f.Path)
+	}
+	v.commands(command, "mysqlbinlog "+shellWord("mended/"+strings.TrimSuffix(files[0].Name, filepath.Ext(files[0].Name)))+".[0-9]* | "+v.client())
+}
+
+var pastTheEnd = regexp.MustCompile(`impossible position|position > file size`)
+
+// adviseGoingOn prints a CHANGE MASTER only to a position that the proxy has just served.
+func (v *visit) adviseGoingOn(ctx context.Context, proxy wire.Target, b *backlog, sameLog bool) {
+	end := b.summary.Next
+	from, err := end, probePosition(ctx, proxy, end)
+	if n := len(b.tails); err == nil && n > 0 && b.tails[n-1].start.File == end.File {
+		err = probeTail(ctx, proxy, b.tails[n-1])
+	}
+	// Of a later file than the one compared, the primary may have lost all, and used the name again.
+	if err != nil && sameLog && end.File == v.status.executed.File && pastTheEnd.MatchString(err.Error()) {
+		from = nextFile(end.File)
+		err = probePosition(ctx, proxy, from)
+	}
+	switch {
+	case err != nil:
+		v.say("They end at %s, and the proxy cannot go on from there: %v. So the replay does not get this replica following again. "+
+			"Keep the relay logs, and run no CHANGE MASTER. Apply the primary's later binlogs from a backup with 'binlogmend fix', or clone the replica anew.", end, err)
+		return
+	case from != end:
+		v.say("They end at %s, past the end of the primary's file, as after a crash of its machine. Other replicas may lack the lost transactions, "+
+			"and so may the primary's own tables: keep the mended files, and compare the tables afterwards. After the replay, go on with the next file:", end)
+	default:
+		v.say("They end at %s, which the proxy serves. After the replay, go on from there:", end)
+	}
+	options := ""
+	if proxy.TLS != nil {
+		options = ", MASTER_SSL=1" // which the proxy may require of a replica that has none yet
+	}
+	v.printRepair(ctx, from, options)
+}
+
+func nextFile(name string) binlog.Position {
+	suffix := filepath.Ext(name)
+	next := fmt.Sprintf("%s.%06d", strings.TrimSuffix(name, suffix), number(strings.TrimPrefix(suffix, "."))+1)
+	return binlog.Position{File: next, Offset: binlog.FirstOffset}
+}
