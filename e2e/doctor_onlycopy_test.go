@@ -68,6 +68,26 @@ func TestDoctorPrintsNoWayIntoAPurgedFile(t *testing.T) {
 	}
 }
 
+func TestDoctorPrintsNoReplayAcrossAHole(t *testing.T) {
+	t.Parallel()
+	primary := newLedger(false).whole(forge.Colliding).rotate().splits(1).rotate().splits(1).serve(t, testbed.MariaDB)
+	p := newPatient(t, testbed.Start(t, testbed.MariaDB, testbed.Options{}))
+	p.stallHavingRead(primary.Addr, primary.MustPosition(t))
+	p.MustExec(t, "STOP SLAVE")
+	purgeTo(t, primary, "mysql-bin.000002")
+	relayLogs, err := filepath.Glob(filepath.Join(p.DataDir, "relay-bin.0*"))
+	testbed.Must(t, err)
+	for _, path := range relayLogs {
+		if data, _ := os.ReadFile(path); strings.Contains(string(data), "order 2 placed") {
+			testbed.Must(t, os.Remove(path))
+		}
+	}
+	out := p.doctorChangesNothing("--repair --proxy "+bytesOnlyProxy(t, primary.Addr).Addr, doctorRefused, "Transactions may be missing")
+	if strings.Contains(out, "CHANGE MASTER TO") || strings.Contains(out, "mysqlbinlog") {
+		t.Error("it printed a way across the hole")
+	}
+}
+
 // A power cut takes the end of a binlog that was not synced, after a replica has read it.
 func TestDoctorKeepsTheOnlyCopyOfLostEvents(t *testing.T) {
 	eachReplicaFlavor(t, func(t *testing.T, f testbed.Flavor) {

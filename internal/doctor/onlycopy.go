@@ -127,7 +127,11 @@ func (v *visit) adviseFix(ctx context.Context, proxy wire.Target, b *backlog, sa
 		return
 	}
 	for _, note := range b.summary.Notes {
-		if note.Kind == logfile.Gap {
+		if note.Hole {
+			v.say("Transactions may be missing from them: %s. Keep a copy, and clone this replica anew; "+
+				"'binlogmend fix' prints how to replay them as far as that place.", note)
+			return
+		} else if note.Kind == logfile.Gap {
 			v.say("Warning: %s.", note)
 		}
 	}
