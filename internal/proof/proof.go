@@ -143,6 +143,9 @@ func (s *search) exceptions(hasTriggers bool) (notes []string) {
 	case s.resume != resumesNever:
 		notes = append(notes, "a stored program may have handled an error, so a trigger may have failed after any row")
 	}
+	if s.undoes {
+		notes = append(notes, "beside a MyISAM table or a procedure that handles errors, InnoDB rows may have been rolled back, so their keys prove nothing")
+	}
 	if slices.ContainsFunc(s.Tables, (*Table).dependsOnOthers) {
 		notes = append(notes, "with a foreign key or a MERGE table, even the order of equal rows matters")
 	}

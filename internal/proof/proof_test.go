@@ -72,6 +72,9 @@ var cases = []struct {
 		schema.Tables[tableC].Engine = "MRG_MyISAM"
 	}},
 	{name: "InnoDB rows that were rolled back", tweak: onTable(tableS, func(t *Table) { t.Engine = "MyISAM" }), rows: "a+1,1 a+1,1", want: "ab ab"},
+	{name: "or by a procedure that goes on", rows: "a+1,1 a+1,1", want: "ab ab", note: "rolled back", tweak: func(_ *reading.Statement, schema *Schema) {
+		schema.Routines.AddProcedure("DECLARE CONTINUE HANDLER FOR 1062 SET @n = 1; INSERT a VALUES (1, 1), (1, 1)")
+	}},
 
 	{name: "AFTER INSERT", triggers: fillsBoth, rows: bothFilled + " s+2,1,1 a+3,1 b+4,2", want: "s a b s a b", note: "the triggers d.x"},
 	{name: "AFTER UPDATE", rows: "s=1,1,1>1,2,1 b+1,1 a+2,2", want: "s b a", // with a DELETE trigger, no REPLACE is logged as an update

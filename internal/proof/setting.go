@@ -49,8 +49,9 @@ func newSetting(statement *reading.Statement, schema *Schema) *setting {
 	// that back. Where all tables are transactional, this is assumed not to have happened: no
 	// replica could follow such a log, and nothing of more than one row could be proved.
 	joins := transactional > 0 || !statement.First
+	handled := joins && s.OneCache && r.procedures&catches != 0 // the client need not even learn of the failure
 	switch unfinished := transactional < len(s.Tables); {
-	case outside&catches != 0, joins && s.OneCache && r.procedures&catches != 0: // 5.1 does not undo a statement whose error is handled
+	case outside&catches != 0, handled:
 		s.resume = resumesAlways
 	case joins && unfinished && statement.First:
 		s.resume = resumesLater
@@ -58,7 +59,7 @@ func newSetting(statement *reading.Statement, schema *Schema) *setting {
 		s.resume = resumesAlways
 	}
 	s.carriesOn = transactional < len(s.Tables)
-	s.undoes = joins && mixed && s.OneCache
+	s.undoes = handled || joins && mixed && s.OneCache
 	s.single = !joins && s.OneCache && outside&writes == 0
 	return s
 }
