@@ -264,9 +264,10 @@ func corruptEvent(c corruption) action {
 func (c corruption) incident(at binlog.Position) *incident {
 	i := &incident{
 		cause: "binlogmend's stop at a corrupt event",
-		says:  []string{"binlogmend: stop at " + at.String() + c.says},
-		hits:  func(read binlog.Position) bool { return read.File == at.File },
-		cure:  startSlave,
+		// A replica that had half of that transaction hears first of its detour. MySQL 5.1 shows no more than that.
+		says: []string{"stop at " + at.String() + c.says, "restart from the executed position: the rules or"},
+		hits: func(read binlog.Position) bool { return read.File == at.File },
+		cure: startSlave,
 	}
 	if c.own != "" {
 		i.cause, i.says = "the primary's own 1236 at a corrupt event", []string{c.own}
