@@ -76,7 +76,7 @@ var traps = []struct{ name, columns, engine, setup, statements string }{
 	{"a handler in a function", keyed, "InnoDB", "INSERT INTO t1 VALUES (1, 5) | " + shadow + " | CREATE FUNCTION f(k INT) RETURNS INT BEGIN DECLARE CONTINUE HANDLER FOR 1062 SET @failed = 1; " +
 		"INSERT INTO t0 VALUES (k, k); RETURN k; END", "SELECT f(1), f(2)"},
 	{"a handler in a procedure", keyed, "InnoDB", shadow + " | CREATE PROCEDURE p() BEGIN DECLARE CONTINUE HANDLER FOR 1062 SET @failed = 1; INSERT INTO t1 VALUES (7, 7), (7, 7); END",
-		locked + "INSERT INTO t0 VALUES (1, 1) | CALL p() | CALL p() | COMMIT | UNLOCK TABLES"},
+		"CALL p() | " + locked + "INSERT INTO t0 VALUES (1, 1) | CALL p() | CALL p() | COMMIT | UNLOCK TABLES"}, // a first CALL would end the statement before it
 	{"LOCK TABLES", keyed, "InnoDB", shadow + noReplace, locked + "INSERT INTO t1 VALUES (7, 7), (8, 8) | INSERT INTO t0 VALUES (1, 1) | INSERT INTO t1 VALUES (9, 9) | COMMIT | UNLOCK TABLES"},
 	{"an update that changes nothing", keyed, "MyISAM", "INSERT INTO t0 VALUES (1, 1), (2, 2) | CREATE TRIGGER x AFTER UPDATE ON t0 FOR EACH ROW " + copies + noReplace, "UPDATE t0 SET v = 1"},
 	{"an update in a trigger that changes nothing", keyed, "InnoDB", "INSERT INTO t1 VALUES (5, 5) | CREATE TRIGGER y AFTER UPDATE ON t1 FOR EACH ROW INSERT INTO t2 VALUES (7, 7) | " +
