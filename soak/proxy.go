@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -97,24 +98,31 @@ func (p *proxy) usage() (usage, error) {
 	return usage{int(m["go_goroutines"]), len(descriptors)}, err
 }
 
-// measureIdle takes the least of some looks, since a health check may be under way.
-func (p *proxy) measureIdle() error {
-	for i := range 10 {
+// steadyUsage is the lower quartile of some looks. A scrape counts a varying number of its own goroutines, and a
+// health check may be under way. The least of the looks would be a rare value, which a later look seldom meets.
+func (p *proxy) steadyUsage() (usage, error) {
+	const looks = 40
+	var goroutines, descriptors []int
+	for range looks {
 		now, err := p.usage()
 		if err != nil {
-			return err
+			return now, err
 		}
-		if i == 0 {
-			p.idle = now
-		}
-		p.idle = usage{min(p.idle.goroutines, now.goroutines), min(p.idle.descriptors, now.descriptors)}
+		goroutines, descriptors = append(goroutines, now.goroutines), append(descriptors, now.descriptors)
 	}
-	return nil
+	slices.Sort(goroutines)
+	slices.Sort(descriptors)
+	return usage{goroutines[looks/4], descriptors[looks/4]}, nil
+}
+
+func (p *proxy) measureIdle() (err error) {
+	p.idle, err = p.steadyUsage()
+	return err
 }
 
 // leak is nil if the process is as it was before any replica came.
 func (p *proxy) leak() error {
-	now, err := p.usage()
+	now, err := p.steadyUsage()
 	if now.goroutines > p.idle.goroutines {
 		err = errors.Join(err, fmt.Errorf("%s has %d goroutines, and began with %d", p.name, now.goroutines, p.idle.goroutines))
 	}
