@@ -121,6 +121,8 @@ func (f Flavor) baseArgs() []string {
 	case MariaDB:
 		return append(args, "--mysql56-temporal-format=0", "--debug-no-sync", "--aria-pagecache-buffer-size=2M")
 	case Legacy:
+		// It answers an INSERT before it unlocks the table, and until then other connections would not see the row.
+		args = append(args, "--concurrent-insert=0")
 		if f.HasInnoDBPlugin() {
 			args = append(args, "--ignore-builtin-innodb", "--plugin-load=innodb=ha_innodb_plugin.so")
 		}
