@@ -101,7 +101,7 @@ func (r *Rewriter) readBegin(s *reading.Statement) error {
 				s.Thread, s.BeginStatus = query.Thread, bytes.Clone(query.Status)
 			}
 		case role == binlog.RolePrefix:
-		case isQuery && bytes.HasPrefix(query.Text, []byte("# Dummy event")): // MariaDB's stand-in for an annotation
+		case isQuery && query.IsStandIn():
 		default:
 			return nil
 		}

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-mysql-org/go-mysql/mysql"
+
 	"binlogmend/internal/binlog"
 	"binlogmend/internal/detour"
 	"binlogmend/internal/testbed"
@@ -48,8 +50,7 @@ func (s *incidents) open(i *incident) *incident {
 
 // explain finds the incident that makes a replica's error 1236 true, or gives nil.
 func (s *incidents) explain(r *replica, status testbed.Status) *incident {
-	const fatalReadingBinlog = 1236
-	if status.IOErrno != fatalReadingBinlog {
+	if status.IOErrno != mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG {
 		return nil
 	}
 	read := status.Read

@@ -33,6 +33,9 @@ func ParseQuery(e Event, checksum bool) (Query, error) {
 	return q, nil
 }
 
+// IsStandIn reports whether MariaDB sent this in place of an annotation. It is no statement.
+func (q Query) IsStandIn() bool { return bytes.HasPrefix(q.Text, []byte("# Dummy event")) }
+
 // queryText is ParseQuery for the event path, which needs the text alone. It
 // gives nil where ParseQuery fails.
 func queryText(body []byte) []byte {

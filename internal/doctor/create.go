@@ -3,11 +3,9 @@ package doctor
 import (
 	"regexp"
 	"strings"
-	"unicode/utf8"
-
-	"golang.org/x/text/encoding/charmap"
 
 	"binlogmend/internal/binlog"
+	"binlogmend/internal/sqltext"
 )
 
 var queryInError = regexp.MustCompile(`(?s)Default database: '(.*?)'\. Query: '(.*)`)
@@ -49,10 +47,7 @@ var createTable = regexp.MustCompile(strings.ReplaceAll(
 
 // createdTable reads the name from a CREATE TABLE. A temporary table has no file in the data directory.
 func createdTable(database, sql string) (binlog.TableName, bool) {
-	if !utf8.ValidString(sql) { // the text is in its client's character set, and the default is latin1
-		sql, _ = charmap.Windows1252.NewDecoder().String(sql)
-	}
-	m := createTable.FindStringSubmatch(sql)
+	m := createTable.FindStringSubmatch(sqltext.Decode(sql))
 	switch {
 	case m == nil, m[2] == "" && (database == "" || strings.EqualFold(m[1], "IF")):
 		return binlog.TableName{}, false

@@ -7,9 +7,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/charmap"
-
 	"binlogmend/internal/binlog"
+	"binlogmend/internal/sqltext"
 )
 
 const (
@@ -105,7 +104,7 @@ func (w *words) take(keywords ...string) bool {
 
 // name moves on, and gives the current word without its quotes.
 func (w *words) name() string {
-	name := decode(w.word)
+	name := sqltext.Decode(string(w.word))
 	if w.next(); len(name) >= 2 && isQuote(name[0]) {
 		quote := name[:1]
 		return strings.ReplaceAll(strings.TrimSuffix(name[1:], quote), quote+quote, quote)
@@ -154,20 +153,12 @@ func isLetter(c byte) bool {
 	return c|0x20 >= 'a' && c|0x20 <= 'z' || c >= '0' && c <= '9' || c == '_' || c == '$' || c >= utf8.RuneSelf
 }
 
-// decode takes text that is not UTF-8 for latin1, the default of old servers. Table_maps are always UTF-8.
-func decode(text []byte) string {
-	if !utf8.Valid(text) {
-		text, _ = charmap.Windows1252.NewDecoder().Bytes(text) // it takes any byte
-	}
-	return string(text)
-}
-
 // secrets are the table options that can hold a password.
 var secrets = regexp.MustCompile(`(?is)\b(CONNECTION|PASSWORD)\s*=?\s*['"].*`)
 
 // display is a statement on one short line.
 func display(text []byte) string {
-	line := strings.Join(strings.Fields(secrets.ReplaceAllString(decode(text), "$1 ...")), " ")
+	line := strings.Join(strings.Fields(secrets.ReplaceAllString(sqltext.Decode(string(text)), "$1 ...")), " ")
 	if runes := []rune(line); len(runes) > maxAlterText {
 		return string(runes[:maxAlterText]) + " ..."
 	}

@@ -46,7 +46,7 @@ func (w *witness) Saw(at binlog.Position, e binlog.Event, f *binlog.Format) {
 		return
 	}
 	q, err := binlog.ParseQuery(e, f.Checksum)
-	if err == nil && bytes.HasPrefix(q.Text, []byte("# Dummy event")) { // MariaDB's stand-in for an annotation
+	if err == nil && q.IsStandIn() {
 		return
 	}
 	if w.lastQuery = at; err != nil || e.Type() != binlog.QueryEvent || mayBeDDL(q.Text) {

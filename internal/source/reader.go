@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"github.com/go-mysql-org/go-mysql/mysql"
+
 	"binlogmend/internal/binlog"
 	"binlogmend/internal/wire"
 )
@@ -152,7 +154,6 @@ func (r *Reader) Close() {
 
 // Lasting reports whether reading again would end in the same error: a Stop, or the primary's own 1236.
 func Lasting(err error) bool {
-	const fatalReadingBinlog = 1236
 	_, stop := errors.AsType[*Stop](err)
-	return stop || wire.Code(err) == fatalReadingBinlog
+	return stop || wire.Code(err) == mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG
 }

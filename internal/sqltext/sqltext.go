@@ -6,6 +6,9 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/charmap"
 )
 
 // Mode is the part of sql_mode that changes where a token ends.
@@ -67,6 +70,15 @@ func FirstWord(text string) string {
 // ASCII reports whether text reads the same in every character set.
 func ASCII(text string) bool {
 	return !strings.ContainsFunc(text, func(r rune) bool { return r >= 0x80 })
+}
+
+// Decode takes text that is not UTF-8 for latin1, the default of old servers. A statement
+// is logged in its client's character set, while Table_maps are always UTF-8.
+func Decode(text string) string {
+	if !utf8.ValidString(text) {
+		text, _ = charmap.Windows1252.NewDecoder().String(text) // it takes any byte
+	}
+	return text
 }
 
 type scanner struct {

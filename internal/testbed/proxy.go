@@ -139,9 +139,6 @@ func (p *Proxy) Close() {
 	_ = os.RemoveAll(p.dir)
 }
 
-// Running is false once the process has ended, for whatever reason.
-func (p *Proxy) Running() bool { return p.process.running() }
-
 // PID is the id of the latest process.
 func (p *Proxy) PID() int { return p.process.cmd.Process.Pid }
 

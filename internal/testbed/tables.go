@@ -3,13 +3,13 @@ package testbed
 import (
 	"slices"
 	"strings"
+
+	"binlogmend/internal/binlog"
 )
 
 const userDatabases = "NOT IN ('mysql', 'information_schema', 'performance_schema', 'sys')"
 
 var tsvEscaper = strings.NewReplacer(`\`, `\\`, "\t", `\t`, "\n", `\n`, "\x00", `\0`)
-
-func quoteName(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
 
 // Tables prints every row of every user table in the format of the corpus's tables.tsv.
 func (s *Server) Tables() (string, error) {
@@ -20,7 +20,7 @@ func (s *Server) Tables() (string, error) {
 	}
 	var lines []string
 	for _, table := range tables.Rows {
-		rows, err := s.rowsOf(quoteName(table[0]) + "." + quoteName(table[1]))
+		rows, err := s.rowsOf(binlog.QuoteName(table[0]) + "." + binlog.QuoteName(table[1]))
 		if err != nil {
 			return "", err
 		}
@@ -42,7 +42,7 @@ func (s *Server) rowsOf(table string) ([][]string, error) {
 	}
 	var list []string
 	for _, column := range columns.Rows {
-		value := quoteName(column[0])
+		value := binlog.QuoteName(column[0])
 		switch kind, _, _ := strings.Cut(column[1], "("); kind {
 		case "longblob":
 			value = "MD5(" + value + ")"
@@ -63,7 +63,7 @@ func (s *Server) DropDatabases() error {
 	}
 	script := "SET sql_log_bin = 0, foreign_key_checks = 0;\n"
 	for _, name := range names.Rows {
-		script += "DROP DATABASE " + quoteName(name[0]) + ";\n"
+		script += "DROP DATABASE " + binlog.QuoteName(name[0]) + ";\n"
 	}
 	return s.Script(script)
 }
