@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/wire"
 	"binlogmend/internal/testbed"
-	"binlogmend/internal/wire"
 )
 
 // client reads a dump as fast as it can. To the proxy it is a server, and so gets detours.

@@ -10,8 +10,8 @@ import (
 	"github.com/go-mysql-org/go-mysql/replication"
 	"github.com/go-mysql-org/go-mysql/server"
 
+	"binlogmend/internal/mysql/wire"
 	"binlogmend/internal/testbed"
-	"binlogmend/internal/wire"
 )
 
 // serveRelay is the obvious way to write a proxy with go-mysql: BinlogSyncer in, WritePacket out. It repairs nothing.

@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"testing"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/corpus"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/testbed"
 )
 

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/corpus"
 	"binlogmend/internal/forge"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/testbed"
 )
 

@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/forge"
 	"binlogmend/internal/logfile"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/scan"
 	"binlogmend/internal/testbed"
 )

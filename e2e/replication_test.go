@@ -7,9 +7,9 @@ import (
 	"sync"
 	"testing"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/corpus"
 	"binlogmend/internal/forge"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/testbed"
 )
 

@@ -4,8 +4,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/forge"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/testbed"
 )
 

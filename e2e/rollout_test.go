@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/corpus"
 	"binlogmend/internal/forge"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/testbed"
 )
 

@@ -9,9 +9,9 @@ import (
 	"syscall"
 	"testing"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/corpus"
 	"binlogmend/internal/forge"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/testbed"
 )
 

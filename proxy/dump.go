@@ -10,8 +10,8 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"binlogmend/internal/monitor"
+	"binlogmend/internal/mysql/wire"
 	"binlogmend/internal/source"
-	"binlogmend/internal/wire"
 )
 
 // dump sends the binlog until the replica leaves, the stream stops or ctx ends.

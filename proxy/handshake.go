@@ -8,8 +8,8 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"binlogmend/internal/mysql/wire"
 	"binlogmend/internal/source"
-	"binlogmend/internal/wire"
 )
 
 // handshake answers what replicas ask before their dump, from a fixed list of

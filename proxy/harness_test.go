@@ -14,11 +14,11 @@ import (
 	"go.uber.org/goleak"
 
 	"binlogmend/config"
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/fileprimary"
 	"binlogmend/internal/forge"
+	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/wire"
 	"binlogmend/internal/testbed"
-	"binlogmend/internal/wire"
 	"binlogmend/proxy"
 )
 

@@ -19,8 +19,8 @@ import (
 	"binlogmend/internal/feed"
 	"binlogmend/internal/heal"
 	"binlogmend/internal/monitor"
+	"binlogmend/internal/mysql/wire"
 	"binlogmend/internal/setup"
-	"binlogmend/internal/wire"
 )
 
 // Proxy serves the replicas of one primary. It keeps no state that they need.

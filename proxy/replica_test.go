@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/wire"
 	"binlogmend/internal/testbed"
-	"binlogmend/internal/wire"
 )
 
 // replica keeps positions as a server does: where to read on by adding up

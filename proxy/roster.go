@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/monitor"
+	"binlogmend/internal/mysql/binlog"
 )
 
 // maxStopped bounds the stopped replicas that stay listed; the oldest goes first.

@@ -6,10 +6,10 @@ import (
 	"sync"
 	"time"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/detour"
+	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/wire"
 	"binlogmend/internal/source"
-	"binlogmend/internal/wire"
 )
 
 // sender puts batches on one replica's socket, with its positions kept true.

@@ -13,8 +13,8 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"binlogmend/config"
+	"binlogmend/internal/mysql/wire"
 	"binlogmend/internal/source"
-	"binlogmend/internal/wire"
 )
 
 // commandTime is how long a client may be silent between its login and its dump.

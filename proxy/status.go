@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/monitor"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/source"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"unsafe"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/reading"
 )
 

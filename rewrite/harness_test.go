@@ -6,8 +6,8 @@ import (
 	"reflect"
 	"testing"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/forge"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/rewrite"
 )
 

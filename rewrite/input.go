@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"io"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 )
 
 const chunkSize = 128 << 10

@@ -5,7 +5,7 @@ import (
 	"hash/fnv"
 	"slices"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/reading"
 )
 

@@ -3,7 +3,7 @@ package rewrite
 import (
 	"encoding/binary"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 )
 
 // layoutCache keeps layouts by the bytes of their maps, so that a statement

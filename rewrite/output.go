@@ -5,7 +5,7 @@ import (
 	"hash/crc32"
 	"io"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 )
 
 // output makes the repaired events, and writes them in chunks.

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"testing"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/forge"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/reading"
 	"binlogmend/rewrite"
 )

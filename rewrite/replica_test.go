@@ -6,8 +6,8 @@ import (
 	"slices"
 	"testing"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/forge"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/rewrite"
 )
 

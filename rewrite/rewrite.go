@@ -15,7 +15,7 @@ import (
 	"errors"
 	"io"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/reading"
 )
 

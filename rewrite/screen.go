@@ -1,6 +1,6 @@
 package rewrite
 
-import "binlogmend/internal/binlog"
+import "binlogmend/internal/mysql/binlog"
 
 // Screen tells, at a few nanoseconds an event, that a transaction is sound and
 // need not go through Repair. It may suspect a sound one, but never passes a

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/reading"
 )
 

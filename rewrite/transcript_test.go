@@ -11,8 +11,8 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/replication"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/corpus"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/rewrite"
 )
 

@@ -6,8 +6,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/forge"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/testbed"
 )
 

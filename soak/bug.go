@@ -6,7 +6,7 @@ import (
 	"io"
 	"slices"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 )
 
 // packet is a frame (3 bytes of length, 1 of sequence) and its payload. In a dump, that is a 0 and an event.

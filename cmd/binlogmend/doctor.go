@@ -14,7 +14,7 @@ import (
 
 	"binlogmend/config"
 	"binlogmend/internal/doctor"
-	"binlogmend/internal/wire"
+	"binlogmend/internal/mysql/wire"
 )
 
 func init() { register(newDoctorCommand) }

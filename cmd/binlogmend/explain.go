@@ -6,8 +6,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"binlogmend/config"
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/explain"
+	"binlogmend/internal/mysql/binlog"
 )
 
 func init() { register(newExplainCommand) }

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"binlogmend/config"
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/logfile"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/setup"
 )
 

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"binlogmend/config"
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/logfile"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/progress"
 	"binlogmend/internal/scan"
 	"binlogmend/internal/setup"

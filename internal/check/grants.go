@@ -7,10 +7,10 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/grants"
+	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/wire"
 	"binlogmend/internal/source"
-	"binlogmend/internal/wire"
 )
 
 // grants tries the replication privileges, whose names vary between servers, and reads the others from SHOW GRANTS.

@@ -12,8 +12,8 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"binlogmend/internal/mysql/wire"
 	"binlogmend/internal/source"
-	"binlogmend/internal/wire"
 )
 
 const primaryTime = 30 * time.Second

@@ -15,9 +15,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"binlogmend/config"
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/fileprimary"
-	"binlogmend/internal/wire"
+	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/wire"
 	"binlogmend/proxy"
 )
 

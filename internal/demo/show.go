@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 )
 
 // show prints each statement of two readings of one binlog side by side.

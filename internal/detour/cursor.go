@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 )
 
 // Each Rotate costs a replica a new relay log, so a detour lasts while splits

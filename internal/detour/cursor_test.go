@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/detour"
+	"binlogmend/internal/mysql/binlog"
 )
 
 func position(text string) binlog.Position {

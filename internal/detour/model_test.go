@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/detour"
 	"binlogmend/internal/forge"
+	"binlogmend/internal/mysql/binlog"
 )
 
 const primaryID, replicaID = 1, 2

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 )
 
 // Name says all that is needed to make a detour again. Replicas store it, so its form must stay readable.

@@ -8,7 +8,7 @@ import (
 	"io"
 	"math"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 )
 
 // Lost is a position from which a replica cannot safely go on.

@@ -8,9 +8,9 @@ import (
 	"testing"
 	"testing/iotest"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/detour"
 	"binlogmend/internal/forge"
+	"binlogmend/internal/mysql/binlog"
 )
 
 func wantLost(t *testing.T, err error, cause string) {

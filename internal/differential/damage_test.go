@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/testbed"
 )
 

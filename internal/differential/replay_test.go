@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"binlogmend/config"
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/forge"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/setup"
 	"binlogmend/internal/source"
 	"binlogmend/internal/testbed"

@@ -4,8 +4,8 @@ import (
 	"regexp"
 	"strings"
 
-	"binlogmend/internal/binlog"
-	"binlogmend/internal/sqltext"
+	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/sqltext"
 )
 
 var queryInError = regexp.MustCompile(`(?s)Default database: '(.*?)'\. Query: '(.*)`)

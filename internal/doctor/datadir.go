@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/logfile"
+	"binlogmend/internal/mysql/binlog"
 )
 
 func (v *visit) dataDir() string {

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"binlogmend/config"
-	"binlogmend/internal/wire"
+	"binlogmend/internal/mysql/wire"
 )
 
 // Options say which replica to examine, and what may be done to it.

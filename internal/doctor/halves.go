@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 )
 
 // half is a table that cannot roll back, and that the replica may have written to before it failed.

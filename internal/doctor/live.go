@@ -13,7 +13,7 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"binlogmend/internal/wire"
+	"binlogmend/internal/mysql/wire"
 )
 
 // A CREATE that fails on a later partition leaves the earlier ones in the dictionary, each time that it is tried.

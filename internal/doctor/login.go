@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"binlogmend/internal/wire"
+	"binlogmend/internal/mysql/wire"
 )
 
 // ParseReplica reads [user@]host[:port] or [user@]/path/of/socket. What is left out comes from an option file's settings.

@@ -11,12 +11,12 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/detour"
 	"binlogmend/internal/logfile"
+	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/wire"
 	"binlogmend/internal/setup"
 	"binlogmend/internal/source"
-	"binlogmend/internal/wire"
 )
 
 // backlog is what the relay logs hold past the executed position.

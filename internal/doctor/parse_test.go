@@ -6,8 +6,8 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/detour"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/source"
 	"binlogmend/rewrite"
 )

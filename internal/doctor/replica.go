@@ -11,8 +11,8 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"binlogmend/internal/binlog"
-	"binlogmend/internal/wire"
+	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/wire"
 )
 
 // replica is the connection to the stalled server.

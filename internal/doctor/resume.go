@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"time"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 )
 
 // changeMaster gives the statements that point the replica elsewhere. They

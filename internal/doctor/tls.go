@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"strings"
 
-	"binlogmend/internal/wire"
+	"binlogmend/internal/mysql/wire"
 )
 
 var errNoCertificate = errors.New("the replica has no MASTER_SSL_CERT")

@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/logfile"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/setup"
 	"binlogmend/internal/source"
 	"binlogmend/rewrite"

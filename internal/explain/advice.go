@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/heal"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/reading"
 	"binlogmend/rewrite"
 )

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/wire"
 	"binlogmend/internal/reading"
 	"binlogmend/internal/source"
-	"binlogmend/internal/wire"
 )
 
 // column is a logged column, with what the primary adds to it.

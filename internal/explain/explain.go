@@ -14,8 +14,8 @@ import (
 	"path"
 
 	"binlogmend/config"
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/detour"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/reading"
 	"binlogmend/internal/setup"
 	"binlogmend/internal/source"

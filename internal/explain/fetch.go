@@ -7,7 +7,7 @@ import (
 	"io"
 	"slices"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/source"
 	"binlogmend/rewrite"
 )

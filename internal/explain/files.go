@@ -7,8 +7,8 @@ import (
 	"iter"
 	"slices"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/logfile"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/source"
 )
 

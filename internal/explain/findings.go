@@ -8,7 +8,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/reading"
 	"binlogmend/internal/source"
 	"binlogmend/rewrite"

@@ -13,11 +13,11 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"binlogmend/config"
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/wire"
 	"binlogmend/internal/setup"
 	"binlogmend/internal/source"
 	"binlogmend/internal/testbed"
-	"binlogmend/internal/wire"
 )
 
 var update = flag.Bool("update", false, "write the transcripts anew")

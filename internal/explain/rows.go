@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/reading"
 )
 

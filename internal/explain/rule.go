@@ -5,7 +5,7 @@ import (
 	"strconv"
 
 	"binlogmend/config"
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 )
 
 // Rules are indented as the items under `rules:` are in the example config.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 )
 
 const zeroTimestamp = "0000-00-00 00:00:00"

@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"binlogmend/config"
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/forge"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/reading"
 	"binlogmend/internal/setup"
 	"binlogmend/internal/testbed"

@@ -14,7 +14,7 @@ import (
 	"sync"
 	"time"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/source"
 )
 

@@ -11,9 +11,9 @@ import (
 	"binlogmend/internal/feed"
 	"binlogmend/internal/fileprimary"
 	"binlogmend/internal/forge"
+	"binlogmend/internal/mysql/wire"
 	"binlogmend/internal/source"
 	"binlogmend/internal/testbed"
-	"binlogmend/internal/wire"
 	"binlogmend/rewrite"
 )
 

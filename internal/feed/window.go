@@ -5,7 +5,7 @@ import (
 	"sort"
 	"time"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/source"
 )
 

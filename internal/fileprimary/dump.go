@@ -6,8 +6,8 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"binlogmend/internal/binlog"
-	"binlogmend/internal/wire"
+	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/wire"
 )
 
 func (p *Primary) dump(ctx context.Context, t *thread, request wire.DumpRequest, w *wire.EventWriter) {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"binlogmend/internal/wire"
+	"binlogmend/internal/mysql/wire"
 )
 
 // answer knows the statements that the proxy needs for a dump. There are no tables to ask about.

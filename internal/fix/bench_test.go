@@ -10,11 +10,11 @@ import (
 	"testing"
 	"time"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/corpus"
 	"binlogmend/internal/fix"
 	"binlogmend/internal/forge"
 	"binlogmend/internal/logfile"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/scan"
 	"binlogmend/internal/setup"
 )

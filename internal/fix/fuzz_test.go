@@ -7,10 +7,10 @@ import (
 	"slices"
 	"testing"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/corpus"
 	"binlogmend/internal/forge"
 	"binlogmend/internal/logfile"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/scan"
 	"binlogmend/internal/setup"
 )

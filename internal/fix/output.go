@@ -6,8 +6,8 @@ import (
 	"hash/crc32"
 	"io"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/logfile"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/source"
 )
 

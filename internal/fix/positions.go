@@ -3,7 +3,7 @@ package fix
 import (
 	"strconv"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 )
 
 // positionsName is the file that leads from old positions to new.

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/logfile"
+	"binlogmend/internal/mysql/binlog"
 )
 
 // hole is a place that a replay must not pass.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/logfile"
+	"binlogmend/internal/mysql/binlog"
 )
 
 // WriteText writes the result for a person.

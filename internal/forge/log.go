@@ -4,7 +4,7 @@ package forge
 import (
 	"encoding/binary"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 )
 
 // Log is a binlog file being written.

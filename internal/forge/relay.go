@@ -3,7 +3,7 @@ package forge
 import (
 	"encoding/binary"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 )
 
 // ReplicaID is the server id of the replica that writes a Relay.

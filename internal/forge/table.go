@@ -3,7 +3,7 @@ package forge
 import (
 	"encoding/binary"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 )
 
 // Column is a column as a Table_map describes it.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"binlogmend/internal/binlog"
-	"binlogmend/internal/wire"
+	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/wire"
 )
 
 // Statement reopens a table, which gives it a real id. LOCAL keeps it out of the binlog.

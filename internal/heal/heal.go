@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"binlogmend/internal/binlog"
-	"binlogmend/internal/wire"
+	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/wire"
 )
 
 // timing is how long a Healer tries and waits.

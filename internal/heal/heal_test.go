@@ -12,9 +12,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/wire"
 	"binlogmend/internal/testbed"
-	"binlogmend/internal/wire"
 )
 
 func shop(name string) binlog.TableName { return binlog.TableName{Database: "shop", Name: name} }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 )
 
 // readBinlog reads a file in which each event's log_pos is its own end.

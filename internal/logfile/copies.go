@@ -6,7 +6,7 @@ import (
 	"io"
 	"slices"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 )
 
 // withoutCopies leaves out each file that is all, or the start, of another of its

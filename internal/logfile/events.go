@@ -6,7 +6,7 @@ import (
 	"io"
 	"strings"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 )
 
 const (

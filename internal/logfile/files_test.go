@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/corpus"
 	"binlogmend/internal/logfile"
+	"binlogmend/internal/mysql/binlog"
 )
 
 func dataDirectory(t *testing.T) string {

@@ -9,7 +9,7 @@ import (
 	"regexp"
 	"strings"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 )
 
 var (

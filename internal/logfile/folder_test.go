@@ -7,10 +7,10 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/corpus"
 	"binlogmend/internal/forge"
 	"binlogmend/internal/logfile"
+	"binlogmend/internal/mysql/binlog"
 )
 
 func named(suffix string, data []byte) corpus.File {

@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"strings"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/source"
 	"binlogmend/rewrite"
 )

@@ -7,7 +7,7 @@ import (
 	"io"
 	"math"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 )
 
 // reader is the state of one Read.

@@ -7,8 +7,8 @@ import (
 	"io"
 	"strings"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/detour"
+	"binlogmend/internal/mysql/binlog"
 )
 
 // relay is where a series of relay logs stands in the primary's log.

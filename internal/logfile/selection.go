@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 )
 
 // Between narrows files to those from one place to another, each given as the

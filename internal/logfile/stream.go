@@ -3,7 +3,7 @@ package logfile
 import (
 	"context"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/reading"
 	"binlogmend/internal/source"
 	"binlogmend/rewrite"

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"binlogmend/internal/sqltext"
+	"binlogmend/internal/mysql/sqltext"
 )
 
 // body is what a trigger does, as far as rows go.

@@ -3,7 +3,7 @@ package proof
 import (
 	"slices"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 )
 
 // builder makes a machine. Its methods take the node at which something starts,

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"testing"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/forge"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/reading"
 	"binlogmend/rewrite"
 )

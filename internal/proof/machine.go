@@ -3,7 +3,7 @@ package proof
 import (
 	"slices"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 )
 
 // machine accepts each sequence of rows that the triggers allow. It is a finite

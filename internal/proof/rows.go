@@ -1,7 +1,7 @@
 package proof
 
 import (
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/reading"
 )
 

@@ -4,7 +4,7 @@ import (
 	"regexp"
 	"strings"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 )
 
 // Schema is what was in force when a statement ran.

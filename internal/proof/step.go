@@ -8,8 +8,8 @@ import (
 	"github.com/pingcap/tidb/pkg/parser/ast"
 	_ "github.com/pingcap/tidb/pkg/parser/test_driver" // the parser's literals, without the rest of TiDB
 
-	"binlogmend/internal/binlog"
-	"binlogmend/internal/sqltext"
+	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/sqltext"
 )
 
 // step is one statement of a trigger that writes one table.

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"sync"
 
-	"binlogmend/internal/binlog"
-	"binlogmend/internal/sqltext"
+	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/sqltext"
 )
 
 // Trigger is a row trigger. It is safe for concurrent use.

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/sqltext"
+	"binlogmend/internal/mysql/sqltext"
 )
 
 var heads = map[string]string{

@@ -5,7 +5,7 @@ import (
 	"math/bits"
 	"slices"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 )
 
 // Row is the claim that Data[Start:End] of a Rows event is one row of a table.

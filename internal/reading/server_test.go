@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/reading"
 	"binlogmend/internal/testbed"
 )

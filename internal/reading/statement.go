@@ -1,6 +1,6 @@
 package reading
 
-import "binlogmend/internal/binlog"
+import "binlogmend/internal/mysql/binlog"
 
 // Statement is a statement that its bytes leave open, as evidence sees it: the
 // maps and every Rows event from one expiry of the maps to the next.

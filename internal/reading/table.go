@@ -9,7 +9,7 @@ package reading
 import (
 	"bytes"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 )
 
 // Table is one table of a statement, however often it is mapped.

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"binlogmend/internal/binlog"
-	"binlogmend/internal/sqltext"
+	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/sqltext"
 )
 
 const (

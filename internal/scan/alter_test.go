@@ -6,8 +6,8 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/forge"
+	"binlogmend/internal/mysql/binlog"
 )
 
 var alterations = map[string]string{

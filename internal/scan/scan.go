@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strconv"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/logfile"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/source"
 	"binlogmend/rewrite"
 )

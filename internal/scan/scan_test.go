@@ -8,10 +8,10 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/corpus"
 	"binlogmend/internal/forge"
 	"binlogmend/internal/logfile"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/setup"
 	"binlogmend/rewrite"
 )

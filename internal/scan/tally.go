@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/logfile"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/source"
 	"binlogmend/rewrite"
 )

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/source"
 )
 

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"unsafe"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/sqltext"
 	"binlogmend/internal/proof"
-	"binlogmend/internal/sqltext"
 )
 
 // effect is what a statement may do to the schema.

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/binlog"
-	"binlogmend/internal/sqltext"
+	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/sqltext"
 )
 
 // query is a Query event of the database d, from thread 7, that began at second 100 and took 3.

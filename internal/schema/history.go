@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/proof"
 	"binlogmend/internal/reading"
 )

@@ -7,12 +7,12 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/corpus"
 	"binlogmend/internal/forge"
+	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/wire"
 	"binlogmend/internal/source"
 	"binlogmend/internal/testbed"
-	"binlogmend/internal/wire"
 	"binlogmend/rewrite"
 )
 

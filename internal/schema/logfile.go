@@ -11,9 +11,9 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/wire"
 	"binlogmend/internal/source"
-	"binlogmend/internal/wire"
 )
 
 // identity tells a file from one of the same name on another server, or from before a RESET MASTER.

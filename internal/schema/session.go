@@ -8,12 +8,12 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/grants"
+	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/sqltext"
+	"binlogmend/internal/mysql/wire"
 	"binlogmend/internal/proof"
 	"binlogmend/internal/source"
-	"binlogmend/internal/sqltext"
-	"binlogmend/internal/wire"
 )
 
 // session reads the schema over one connection.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/proof"
 	"binlogmend/internal/reading"
 )

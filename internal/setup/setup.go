@@ -6,9 +6,9 @@ import (
 	"sync/atomic"
 
 	"binlogmend/config"
+	"binlogmend/internal/mysql/wire"
 	"binlogmend/internal/schema"
 	"binlogmend/internal/source"
-	"binlogmend/internal/wire"
 	"binlogmend/rewrite"
 )
 

@@ -3,7 +3,7 @@ package source
 import (
 	"context"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/rewrite"
 )
 

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"unsafe"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/rewrite"
 )
 

@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"time"
 
-	"binlogmend/internal/binlog"
-	"binlogmend/internal/wire"
+	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/wire"
 )
 
 // Dump is the events of a primary's binlog, as they are in its files.

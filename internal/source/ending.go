@@ -3,7 +3,7 @@ package source
 import (
 	"fmt"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 )
 
 // checkEnding is called when the next file opens after one that ended with no Rotate or Stop.

@@ -10,12 +10,12 @@ import (
 	"sync"
 	"testing"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/fileprimary"
 	"binlogmend/internal/forge"
+	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/wire"
 	"binlogmend/internal/source"
 	"binlogmend/internal/testbed"
-	"binlogmend/internal/wire"
 )
 
 // The rest of this package is tested through sockets in package proxy, and on real servers in e2e.

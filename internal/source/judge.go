@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/rewrite"
 )
 

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"sync"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 )
 
 const (

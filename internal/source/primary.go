@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"binlogmend/internal/binlog"
-	"binlogmend/internal/wire"
+	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/wire"
 )
 
 // Primary is the server whose binlog is read. It is safe for concurrent use.

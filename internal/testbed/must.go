@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/corpus"
+	"binlogmend/internal/mysql/binlog"
 )
 
 // Must ends the test if there is an error.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 )
 
 // Origin is where every server's binlog starts.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 )
 
 const userDatabases = "NOT IN ('mysql', 'information_schema', 'performance_schema', 'sys')"

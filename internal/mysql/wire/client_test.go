@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/wire"
+	"binlogmend/internal/mysql/wire"
 )
 
 // What a 5.1 server says.

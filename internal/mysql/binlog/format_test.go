@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 )
 
 // description is a Format_description of a file that is in use. A server that

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 )
 
 func mapBody(types, metadata string) string {

@@ -3,7 +3,7 @@ package binlog_test
 import (
 	"testing"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 )
 
 func TestCursorReadsInOrder(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"testing"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/corpus"
+	"binlogmend/internal/mysql/binlog"
 )
 
 func event(kind binlog.Type, body string) binlog.Event {

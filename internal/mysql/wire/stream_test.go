@@ -12,9 +12,9 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"binlogmend/internal/binlog"
 	"binlogmend/internal/forge"
-	"binlogmend/internal/wire"
+	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/wire"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/server"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 )
 
 // Login is how a server greets and whom it lets in.

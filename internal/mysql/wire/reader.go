@@ -8,7 +8,7 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 )
 
 // A packet is a frame and a payload. A payload of maxPayload bytes goes on in

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/binlog"
+	"binlogmend/internal/mysql/binlog"
 )
 
 const tableHead = "\x01\x02\x03\x04\x05\x06" + "\x03\x00"
