@@ -28,10 +28,10 @@ fuzz:
 	scripts/fuzz.sh $(or $(FUZZTIME),10s) $(PKG)
 
 bench:
-	go run ./bench $(ARGS)
+	go run ./test/bench $(ARGS)
 
 soak:
-	go run ./soak $(ARGS)
+	go run ./test/soak $(ARGS)
 
 dist:
 	scripts/dist.sh

@@ -9,7 +9,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"binlogmend/config"
-	"binlogmend/internal/testbed"
+	"binlogmend/test/testbed"
 )
 
 func TestHAProxy(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/corpus"
-	"binlogmend/internal/testbed"
+	"binlogmend/test/corpus"
+	"binlogmend/test/testbed"
 )
 
 // Some sandboxes refuse podman's own, higher limits.

@@ -18,7 +18,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"binlogmend/config"
-	"binlogmend/internal/testbed"
+	"binlogmend/test/testbed"
 )
 
 type podSpec struct {

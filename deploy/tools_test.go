@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/testbed"
+	"binlogmend/test/testbed"
 )
 
 // tool finds a program in the cache's tools folder or on the PATH, or skips the test.

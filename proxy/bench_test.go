@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"binlogmend/internal/fileprimary"
-	"binlogmend/internal/forge"
-	"binlogmend/internal/testbed"
+	"binlogmend/test/forge"
+	"binlogmend/test/testbed"
 )
 
 // BenchmarkCatchUp is the whole event path over sockets, for profiling. Its primary and its client run in this process too.

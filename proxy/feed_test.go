@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"binlogmend/internal/forge"
-	"binlogmend/internal/testbed"
+	"binlogmend/test/forge"
+	"binlogmend/test/testbed"
 )
 
 // attach gives dumps that have all caught up, and share the feed.

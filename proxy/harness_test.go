@@ -15,11 +15,11 @@ import (
 
 	"binlogmend/config"
 	"binlogmend/internal/fileprimary"
-	"binlogmend/internal/forge"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/mysql/wire"
-	"binlogmend/internal/testbed"
 	"binlogmend/proxy"
+	"binlogmend/test/forge"
+	"binlogmend/test/testbed"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.IgnoreCurrent()) }

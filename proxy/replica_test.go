@@ -13,7 +13,7 @@ import (
 
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/mysql/wire"
-	"binlogmend/internal/testbed"
+	"binlogmend/test/testbed"
 )
 
 // replica keeps positions as a server does: where to read on by adding up

@@ -11,7 +11,7 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/client"
 
-	"binlogmend/internal/testbed"
+	"binlogmend/test/testbed"
 )
 
 func TestOnlyListedAccountsLogInAndRefusalsLookAlike(t *testing.T) {

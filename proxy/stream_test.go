@@ -10,11 +10,11 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/corpus"
 	"binlogmend/internal/fileprimary"
-	"binlogmend/internal/forge"
 	"binlogmend/internal/mysql/binlog"
-	"binlogmend/internal/testbed"
+	"binlogmend/test/corpus"
+	"binlogmend/test/forge"
+	"binlogmend/test/testbed"
 )
 
 func eventsFrom(t *testing.T, r *replica, address string) (events []binlog.Event) {

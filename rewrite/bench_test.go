@@ -6,9 +6,9 @@ import (
 	"slices"
 	"testing"
 
-	"binlogmend/internal/forge"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/rewrite"
+	"binlogmend/test/forge"
 )
 
 var workloads = []struct {

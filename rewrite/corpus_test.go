@@ -6,9 +6,9 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/replication"
 
-	"binlogmend/internal/corpus"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/rewrite"
+	"binlogmend/test/corpus"
 )
 
 // capture is a corpus case, cut into its transactions.

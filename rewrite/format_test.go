@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/forge"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/rewrite"
+	"binlogmend/test/forge"
 )
 
 // A replica may get half of a transaction from one version of the proxy, and

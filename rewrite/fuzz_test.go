@@ -4,9 +4,9 @@ import (
 	"slices"
 	"testing"
 
-	"binlogmend/internal/corpus"
-	"binlogmend/internal/forge"
 	"binlogmend/rewrite"
+	"binlogmend/test/corpus"
+	"binlogmend/test/forge"
 )
 
 // relogged logs the events of data again, so that their sizes, positions and

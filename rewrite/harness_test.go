@@ -6,9 +6,9 @@ import (
 	"reflect"
 	"testing"
 
-	"binlogmend/internal/forge"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/rewrite"
+	"binlogmend/test/forge"
 )
 
 const file = "mysql-bin.000001"

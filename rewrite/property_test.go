@@ -7,10 +7,10 @@ import (
 	"slices"
 	"testing"
 
-	"binlogmend/internal/forge"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/reading"
 	"binlogmend/rewrite"
+	"binlogmend/test/forge"
 )
 
 var seeds = flag.Uint64("seeds", 1500, "how many random transactions the property test repairs")

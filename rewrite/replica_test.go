@@ -6,9 +6,9 @@ import (
 	"slices"
 	"testing"
 
-	"binlogmend/internal/forge"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/rewrite"
+	"binlogmend/test/forge"
 )
 
 // run is neighbouring rows that one table gets, with one kind of change.

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/forge"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/rewrite"
+	"binlogmend/test/forge"
 )
 
 // Tables under id 0. Only audit, outbox and mirror are twins.

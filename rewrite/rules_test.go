@@ -8,10 +8,10 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/forge"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/reading"
 	"binlogmend/rewrite"
+	"binlogmend/test/forge"
 )
 
 func ruled(rules ...rewrite.Rule) *rewrite.Rewriter {

@@ -11,9 +11,9 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/replication"
 
-	"binlogmend/internal/corpus"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/rewrite"
+	"binlogmend/test/corpus"
 )
 
 var update = flag.Bool("update", false, "write the transcripts in testdata anew")

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/corpus"
+	"binlogmend/test/corpus"
 )
 
 func TestTheCaptureIsTheCorpusCase(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"binlogmend/internal/detour"
-	"binlogmend/internal/forge"
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/test/forge"
 )
 
 const primaryID, replicaID = 1, 2

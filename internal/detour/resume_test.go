@@ -9,8 +9,8 @@ import (
 	"testing/iotest"
 
 	"binlogmend/internal/detour"
-	"binlogmend/internal/forge"
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/test/forge"
 )
 
 func wantLost(t *testing.T, err error, cause string) {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/testbed"
+	"binlogmend/test/testbed"
 )
 
 var update = flag.Bool("update", false, "write letters.txt from the server's answers")

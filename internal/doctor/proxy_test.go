@@ -5,10 +5,10 @@ import (
 	"errors"
 	"testing"
 
-	"binlogmend/internal/forge"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/mysql/wire"
-	"binlogmend/internal/testbed"
+	"binlogmend/test/forge"
+	"binlogmend/test/testbed"
 )
 
 func oneTransaction(workload forge.Workload, later uint32) (log *forge.Log, start uint64) {

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"binlogmend/internal/testbed"
+	"binlogmend/test/testbed"
 )
 
 var longAgo = time.Unix(1285000000, 0)

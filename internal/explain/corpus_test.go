@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/corpus"
-	"binlogmend/internal/testbed"
+	"binlogmend/test/corpus"
+	"binlogmend/test/testbed"
 )
 
 // The column names come from a real server that has run the scenario.

@@ -7,10 +7,10 @@ import (
 	"testing"
 
 	"binlogmend/config"
-	"binlogmend/internal/corpus"
-	"binlogmend/internal/forge"
 	"binlogmend/internal/mysql/binlog"
-	"binlogmend/internal/testbed"
+	"binlogmend/test/corpus"
+	"binlogmend/test/forge"
+	"binlogmend/test/testbed"
 )
 
 func TestFilesInPlaceOfThePrimary(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 	"binlogmend/internal/mysql/wire"
 	"binlogmend/internal/setup"
 	"binlogmend/internal/source"
-	"binlogmend/internal/testbed"
+	"binlogmend/test/testbed"
 )
 
 var update = flag.Bool("update", false, "write the transcripts anew")

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/forge"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/reading"
-	"binlogmend/internal/testbed"
+	"binlogmend/test/forge"
+	"binlogmend/test/testbed"
 )
 
 var (

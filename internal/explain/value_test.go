@@ -11,11 +11,11 @@ import (
 	"testing"
 
 	"binlogmend/config"
-	"binlogmend/internal/forge"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/reading"
 	"binlogmend/internal/setup"
-	"binlogmend/internal/testbed"
+	"binlogmend/test/forge"
+	"binlogmend/test/testbed"
 )
 
 // sample is a type, and pairs of an SQL value and how it is shown. A lone value is shown as it is written, without quotes.

@@ -10,11 +10,11 @@ import (
 
 	"binlogmend/internal/feed"
 	"binlogmend/internal/fileprimary"
-	"binlogmend/internal/forge"
 	"binlogmend/internal/mysql/wire"
 	"binlogmend/internal/source"
-	"binlogmend/internal/testbed"
 	"binlogmend/rewrite"
+	"binlogmend/test/forge"
+	"binlogmend/test/testbed"
 )
 
 // The feed's other promises are tested through sockets, in package proxy.

@@ -10,13 +10,13 @@ import (
 	"testing"
 	"time"
 
-	"binlogmend/internal/corpus"
 	"binlogmend/internal/fix"
-	"binlogmend/internal/forge"
 	"binlogmend/internal/logfile"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/scan"
 	"binlogmend/internal/setup"
+	"binlogmend/test/corpus"
+	"binlogmend/test/forge"
 )
 
 func workloadFile(checksum bool, workload forge.Workload) []byte {

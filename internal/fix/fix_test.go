@@ -12,13 +12,13 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/corpus"
 	"binlogmend/internal/fix"
-	"binlogmend/internal/forge"
 	"binlogmend/internal/logfile"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/setup"
 	"binlogmend/rewrite"
+	"binlogmend/test/corpus"
+	"binlogmend/test/forge"
 )
 
 func run(ctx context.Context, t testing.TB, input, out string, options logfile.Options) (*fix.Result, error) {

@@ -7,12 +7,12 @@ import (
 	"slices"
 	"testing"
 
-	"binlogmend/internal/corpus"
-	"binlogmend/internal/forge"
 	"binlogmend/internal/logfile"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/scan"
 	"binlogmend/internal/setup"
+	"binlogmend/test/corpus"
+	"binlogmend/test/forge"
 )
 
 var seeds = flag.Uint64("seeds", 150, "how many jumbled logs to try")

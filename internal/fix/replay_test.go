@@ -8,12 +8,12 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/corpus"
 	"binlogmend/internal/fix"
-	"binlogmend/internal/forge"
 	"binlogmend/internal/logfile"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/setup"
+	"binlogmend/test/corpus"
+	"binlogmend/test/forge"
 )
 
 func numbered(n int) corpus.File {

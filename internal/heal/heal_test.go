@@ -14,7 +14,7 @@ import (
 
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/mysql/wire"
-	"binlogmend/internal/testbed"
+	"binlogmend/test/testbed"
 )
 
 func shop(name string) binlog.TableName { return binlog.TableName{Database: "shop", Name: name} }

@@ -9,14 +9,14 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/corpus"
-	"binlogmend/internal/forge"
 	"binlogmend/internal/logfile"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/reading"
 	"binlogmend/internal/setup"
 	"binlogmend/internal/source"
 	"binlogmend/rewrite"
+	"binlogmend/test/corpus"
+	"binlogmend/test/forge"
 )
 
 func TestTransactionsOfABinlog(t *testing.T) {

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/corpus"
 	"binlogmend/internal/logfile"
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/test/corpus"
 )
 
 func dataDirectory(t *testing.T) string {

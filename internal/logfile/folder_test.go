@@ -7,10 +7,10 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/corpus"
-	"binlogmend/internal/forge"
 	"binlogmend/internal/logfile"
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/test/corpus"
+	"binlogmend/test/forge"
 )
 
 func named(suffix string, data []byte) corpus.File {

@@ -5,9 +5,9 @@ import (
 	"os"
 	"testing"
 
-	"binlogmend/internal/corpus"
-	"binlogmend/internal/forge"
 	"binlogmend/internal/logfile"
+	"binlogmend/test/corpus"
+	"binlogmend/test/forge"
 )
 
 // Whatever two files hold, the reading ends in no error or in one with a place, and each transaction lies in a file.

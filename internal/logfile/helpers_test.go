@@ -9,12 +9,12 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/corpus"
-	"binlogmend/internal/forge"
 	"binlogmend/internal/logfile"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/setup"
 	"binlogmend/internal/source"
+	"binlogmend/test/corpus"
+	"binlogmend/test/forge"
 )
 
 // transaction is a unit as a caller sees it.

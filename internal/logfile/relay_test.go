@@ -6,9 +6,9 @@ import (
 	"slices"
 	"testing"
 
-	"binlogmend/internal/forge"
 	"binlogmend/internal/logfile"
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/test/forge"
 )
 
 // relayed is a primary's file: its events between Format_description and Rotate, and its transactions.

@@ -5,10 +5,10 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/forge"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/mysql/sqltext"
 	"binlogmend/internal/reading"
+	"binlogmend/test/forge"
 )
 
 // The tables of the tests, in the database d. All are InnoDB, with the primary key id.

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"testing"
 
-	"binlogmend/internal/forge"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/reading"
 	"binlogmend/rewrite"
+	"binlogmend/test/forge"
 )
 
 type fixedSchema struct{ *Schema }

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"testing"
 
-	"binlogmend/internal/forge"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/reading"
+	"binlogmend/test/forge"
 )
 
 // tableOf gives a table as its Table_map describes it.

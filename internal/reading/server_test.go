@@ -9,7 +9,7 @@ import (
 
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/reading"
-	"binlogmend/internal/testbed"
+	"binlogmend/test/testbed"
 )
 
 // oddColumns are types at the edges of their layouts, each with its longest value.

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"testing"
 
-	"binlogmend/internal/forge"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/reading"
+	"binlogmend/test/forge"
 )
 
 func TestImages(t *testing.T) {

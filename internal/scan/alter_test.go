@@ -6,8 +6,8 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"binlogmend/internal/forge"
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/test/forge"
 )
 
 var alterations = map[string]string{

@@ -8,12 +8,12 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/corpus"
-	"binlogmend/internal/forge"
 	"binlogmend/internal/logfile"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/setup"
 	"binlogmend/rewrite"
+	"binlogmend/test/corpus"
+	"binlogmend/test/forge"
 )
 
 func scanFolder(t testing.TB, dir string, rules ...rewrite.Rule) *Report {

@@ -7,13 +7,13 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/corpus"
-	"binlogmend/internal/forge"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/mysql/wire"
 	"binlogmend/internal/source"
-	"binlogmend/internal/testbed"
 	"binlogmend/rewrite"
+	"binlogmend/test/corpus"
+	"binlogmend/test/forge"
+	"binlogmend/test/testbed"
 )
 
 // MariaDB serves a history in the format of 5.1, where DDL can overtake a transaction. In each

@@ -11,11 +11,11 @@ import (
 	"testing"
 
 	"binlogmend/internal/fileprimary"
-	"binlogmend/internal/forge"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/mysql/wire"
 	"binlogmend/internal/source"
-	"binlogmend/internal/testbed"
+	"binlogmend/test/forge"
+	"binlogmend/test/testbed"
 )
 
 // The rest of this package is tested through sockets in package proxy, and on real servers in e2e.

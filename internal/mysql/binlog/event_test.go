@@ -7,8 +7,8 @@ import (
 	"slices"
 	"testing"
 
-	"binlogmend/internal/corpus"
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/test/corpus"
 )
 
 func event(kind binlog.Type, body string) binlog.Event {
