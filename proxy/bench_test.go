@@ -5,7 +5,7 @@ import (
 	"io"
 	"testing"
 
-	"binlogmend/internal/fileprimary"
+	"binlogmend/internal/command/demo/fileprimary"
 	"binlogmend/test/forge"
 	"binlogmend/test/testbed"
 )

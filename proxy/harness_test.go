@@ -14,7 +14,7 @@ import (
 	"go.uber.org/goleak"
 
 	"binlogmend/config"
-	"binlogmend/internal/fileprimary"
+	"binlogmend/internal/command/demo/fileprimary"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/mysql/wire"
 	"binlogmend/proxy"

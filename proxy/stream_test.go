@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/fileprimary"
+	"binlogmend/internal/command/demo/fileprimary"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/test/corpus"
 	"binlogmend/test/forge"

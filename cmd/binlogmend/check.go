@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"binlogmend/internal/check"
+	"binlogmend/internal/command/check"
 )
 
 func init() { register(newCheckCommand) }

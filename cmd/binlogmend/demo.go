@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"binlogmend/config"
-	"binlogmend/internal/demo"
+	"binlogmend/internal/command/demo"
 	"binlogmend/internal/logging"
 )
 

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/term"
 
 	"binlogmend/config"
-	"binlogmend/internal/doctor"
+	"binlogmend/internal/command/doctor"
 	"binlogmend/internal/mysql/wire"
 )
 

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"binlogmend/config"
-	"binlogmend/internal/explain"
+	"binlogmend/internal/command/explain"
 	"binlogmend/internal/mysql/binlog"
 )
 

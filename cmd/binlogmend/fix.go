@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"binlogmend/internal/fix"
+	"binlogmend/internal/command/fix"
+	"binlogmend/internal/command/scan"
 	"binlogmend/internal/logfile"
 	"binlogmend/internal/progress"
-	"binlogmend/internal/scan"
 )
 
 func init() { register(newFixCommand) }

@@ -8,10 +8,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"binlogmend/config"
+	"binlogmend/internal/command/scan"
 	"binlogmend/internal/logfile"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/progress"
-	"binlogmend/internal/scan"
 	"binlogmend/internal/setup"
 )
 

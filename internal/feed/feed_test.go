@@ -8,8 +8,8 @@ import (
 	"sync"
 	"testing"
 
+	"binlogmend/internal/command/demo/fileprimary"
 	"binlogmend/internal/feed"
-	"binlogmend/internal/fileprimary"
 	"binlogmend/internal/mysql/wire"
 	"binlogmend/internal/source"
 	"binlogmend/rewrite"

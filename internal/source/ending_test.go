@@ -10,7 +10,7 @@ import (
 	"sync"
 	"testing"
 
-	"binlogmend/internal/fileprimary"
+	"binlogmend/internal/command/demo/fileprimary"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/mysql/wire"
 	"binlogmend/internal/source"

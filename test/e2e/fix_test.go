@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/fix"
+	"binlogmend/internal/command/fix"
 	"binlogmend/test/corpus"
 	"binlogmend/test/forge"
 	"binlogmend/test/testbed"

@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"binlogmend/internal/command/scan"
 	"binlogmend/internal/logfile"
 	"binlogmend/internal/mysql/binlog"
-	"binlogmend/internal/scan"
 	"binlogmend/test/forge"
 	"binlogmend/test/testbed"
 )

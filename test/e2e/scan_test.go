@@ -6,7 +6,7 @@ import (
 	"reflect"
 	"testing"
 
-	"binlogmend/internal/scan"
+	"binlogmend/internal/command/scan"
 	"binlogmend/test/corpus"
 	"binlogmend/test/testbed"
 )

@@ -10,10 +10,10 @@ import (
 	"testing"
 	"time"
 
-	"binlogmend/internal/fix"
+	"binlogmend/internal/command/fix"
+	"binlogmend/internal/command/scan"
 	"binlogmend/internal/logfile"
 	"binlogmend/internal/mysql/binlog"
-	"binlogmend/internal/scan"
 	"binlogmend/internal/setup"
 	"binlogmend/test/corpus"
 	"binlogmend/test/forge"

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"testing"
 
+	"binlogmend/internal/command/scan"
 	"binlogmend/internal/logfile"
 	"binlogmend/internal/mysql/binlog"
-	"binlogmend/internal/scan"
 	"binlogmend/internal/setup"
 	"binlogmend/test/corpus"
 	"binlogmend/test/forge"

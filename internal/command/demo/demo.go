@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"binlogmend/config"
-	"binlogmend/internal/fileprimary"
+	"binlogmend/internal/command/demo/fileprimary"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/mysql/wire"
 	"binlogmend/proxy"

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/fix"
+	"binlogmend/internal/command/fix"
 	"binlogmend/internal/logfile"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/setup"

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/fix"
+	"binlogmend/internal/command/fix"
 	"binlogmend/internal/logfile"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/setup"
