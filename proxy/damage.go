@@ -8,8 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"binlogmend/internal/heal"
 	"binlogmend/internal/monitor"
+	"binlogmend/internal/primary/heal"
 	"binlogmend/rewrite"
 )
 

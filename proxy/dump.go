@@ -11,7 +11,7 @@ import (
 
 	"binlogmend/internal/monitor"
 	"binlogmend/internal/mysql/wire"
-	"binlogmend/internal/source"
+	"binlogmend/internal/stream"
 )
 
 // dump sends the binlog until the replica leaves, the stream stops or ctx ends.
@@ -87,7 +87,7 @@ func (s *session) stream(ctx context.Context, out *sender, waits bool) error {
 // catchUp gives nil at the primary's own end of the log. Unless checked, the replica may stand inside a transaction.
 func (s *session) catchUp(ctx context.Context, out *sender, checked bool) (err error) {
 	s.entry.setState(monitor.CatchingUp)
-	var reader *source.Reader
+	var reader *stream.Reader
 	if setup := s.proxy.setup; checked {
 		reader, err = setup.Primary.Follow(ctx, out.position(), 0, setup.Judge)
 	} else {
@@ -98,7 +98,7 @@ func (s *session) catchUp(ctx context.Context, out *sender, checked bool) (err e
 	}
 	defer reader.Close()
 	for err == nil && ctx.Err() == nil {
-		var batch *source.Batch
+		var batch *stream.Batch
 		if batch, err = reader.Next(ctx); errors.Is(err, io.EOF) {
 			return out.reachedEnd()
 		} else if err == nil {

@@ -16,11 +16,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"binlogmend/config"
-	"binlogmend/internal/feed"
-	"binlogmend/internal/heal"
 	"binlogmend/internal/monitor"
 	"binlogmend/internal/mysql/wire"
+	"binlogmend/internal/primary/heal"
 	"binlogmend/internal/setup"
+	"binlogmend/internal/stream/feed"
 )
 
 // Proxy serves the replicas of one primary. It keeps no state that they need.

@@ -6,10 +6,10 @@ import (
 	"sync"
 	"time"
 
-	"binlogmend/internal/detour"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/mysql/wire"
-	"binlogmend/internal/source"
+	"binlogmend/internal/stream"
+	"binlogmend/internal/stream/detour"
 )
 
 // sender puts batches on one replica's socket, with its positions kept true.
@@ -46,7 +46,7 @@ func newSender(s *session, request wire.DumpRequest) (out *sender, err error) {
 func (o *sender) position() binlog.Position { return o.cursor.True() }
 
 // sendShared leaves out what the feed holds for others.
-func (o *sender) sendShared(b *source.Batch) error {
+func (o *sender) sendShared(b *stream.Batch) error {
 	units := b.Units
 	for len(units) > 0 && (binlog.Position{File: b.File, Offset: units[0].End}).Compare(o.position()) <= 0 {
 		units = units[1:]
@@ -54,12 +54,12 @@ func (o *sender) sendShared(b *source.Batch) error {
 	return o.send(b, units)
 }
 
-func (o *sender) send(b *source.Batch, units []source.Unit) error {
+func (o *sender) send(b *stream.Batch, units []stream.Unit) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	defer o.publish()
 	if b.Format.Checksum && o.session.checksum == "" {
-		return &source.Stop{At: o.position(), Label: "checksum",
+		return &stream.Stop{At: o.position(), Label: "checksum",
 			Cause: "this replica cannot read checksums: set binlog_checksum=NONE on the primary"}
 	}
 	o.cursor.Open(b.File, b.Format)
@@ -73,20 +73,20 @@ func (o *sender) send(b *source.Batch, units []source.Unit) error {
 			return err
 		}
 	}
-	if last.Kind == source.FileEnd {
+	if last.Kind == stream.FileEnd {
 		o.cursor.Rotated(b.Next)
 	}
 	return o.writer.Err()
 }
 
-func (o *sender) sendUnit(b *source.Batch, u *source.Unit) error {
-	if u.Kind == source.FileStart {
+func (o *sender) sendUnit(b *stream.Batch, u *stream.Unit) error {
+	if u.Kind == stream.FileStart {
 		return o.cursor.StartFile(b.File, b.Format)
 	}
 	if at := o.position(); u.Start > at.Offset || b.File != at.File {
 		return fmt.Errorf("the stream jumps from %s to %s:%d", at, b.File, u.Start)
 	}
-	events, step := b.Repaired(u), detour.Step{Start: u.Start, End: u.End, Unfinished: u.Unfinished, Outside: u.Kind == source.FileEnd}
+	events, step := b.Repaired(u), detour.Step{Start: u.Start, End: u.End, Unfinished: u.Unfinished, Outside: u.Kind == stream.FileEnd}
 	var refusal error
 	if u.ServerID == o.ownID && o.ownID != 0 {
 		// It only counts the bytes of its own events, and takes the count for its executed position.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"binlogmend/internal/detour"
-	"binlogmend/internal/source"
+	"binlogmend/internal/stream"
+	"binlogmend/internal/stream/detour"
 	"binlogmend/rewrite"
 )
 
@@ -23,7 +23,7 @@ var stopReasons = []string{
 func isStop(err error) bool {
 	_, refused := errors.AsType[*rewrite.Refusal](err)
 	_, lost := errors.AsType[*detour.Lost](err)
-	return refused || lost || source.Lasting(err)
+	return refused || lost || stream.Lasting(err)
 }
 
 // review gives the refusal, if any, that a verdict means for this replica.
@@ -51,7 +51,7 @@ func (s *session) stopped(err error) string {
 		next = fmt.Sprintf("run 'binlogmend explain --config FILE %s', add the rule that it prints, send SIGHUP, and START SLAVE", refusal.At)
 	} else if _, ok := errors.AsType[*detour.Lost](err); ok {
 		reason, next = "position", "STOP SLAVE, CHANGE MASTER TO the replica's executed position, and START SLAVE"
-	} else if stop, ok := errors.AsType[*source.Stop](err); ok {
+	} else if stop, ok := errors.AsType[*stream.Stop](err); ok {
 		reason, next = stop.Label, "mend the cause, and START SLAVE"
 	} else if own, ok := errors.AsType[*mysql.MyError](err); ok {
 		reason, message, next = "primary", own.Message, "the error is the primary's own: compare the replica's position with SHOW BINARY LOGS"

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"unsafe"
 
+	"binlogmend/internal/evidence/reading"
 	"binlogmend/internal/mysql/binlog"
-	"binlogmend/internal/reading"
 )
 
 // maxGathered bounds the memory for one open statement. A larger one gets no

@@ -5,8 +5,8 @@ import (
 	"hash/fnv"
 	"slices"
 
+	"binlogmend/internal/evidence/reading"
 	"binlogmend/internal/mysql/binlog"
-	"binlogmend/internal/reading"
 )
 
 // layout is what a statement's maps say: its tables, who shares an id, and the new ids.

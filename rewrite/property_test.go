@@ -7,8 +7,8 @@ import (
 	"slices"
 	"testing"
 
+	"binlogmend/internal/evidence/reading"
 	"binlogmend/internal/mysql/binlog"
-	"binlogmend/internal/reading"
 	"binlogmend/rewrite"
 	"binlogmend/test/forge"
 )

@@ -15,8 +15,8 @@ import (
 	"errors"
 	"io"
 
+	"binlogmend/internal/evidence/reading"
 	"binlogmend/internal/mysql/binlog"
-	"binlogmend/internal/reading"
 )
 
 type (

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"binlogmend/internal/evidence/reading"
 	"binlogmend/internal/mysql/binlog"
-	"binlogmend/internal/reading"
 )
 
 // statement is the state of a repair from one run of maps until they expire.

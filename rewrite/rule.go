@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"binlogmend/internal/evidence/reading"
 	"binlogmend/internal/mysql/binlog"
-	"binlogmend/internal/reading"
 )
 
 // Rule is an operator's word on a statement that the evidence leaves open. It

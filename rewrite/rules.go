@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"binlogmend/internal/evidence/reading"
 	"binlogmend/internal/mysql/binlog"
-	"binlogmend/internal/reading"
 )
 
 // Rules is a set of rules that never changes. Nil is the empty set.

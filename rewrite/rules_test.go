@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"binlogmend/internal/evidence/reading"
 	"binlogmend/internal/mysql/binlog"
-	"binlogmend/internal/reading"
 	"binlogmend/rewrite"
 	"binlogmend/test/forge"
 )

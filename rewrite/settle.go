@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"binlogmend/internal/evidence/reading"
 	"binlogmend/internal/mysql/binlog"
-	"binlogmend/internal/reading"
 )
 
 // openStatement is what is known of a statement that its bytes leave open.

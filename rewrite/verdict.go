@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"binlogmend/internal/reading"
+	"binlogmend/internal/evidence/reading"
 )
 
 // Verdict is what became of a transaction.

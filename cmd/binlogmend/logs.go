@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"binlogmend/config"
-	"binlogmend/internal/logfile"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/setup"
+	"binlogmend/internal/stream/logfile"
 )
 
 // logFlags say which part of which logs scan and fix read, and how they report.

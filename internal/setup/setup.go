@@ -6,16 +6,16 @@ import (
 	"sync/atomic"
 
 	"binlogmend/config"
+	"binlogmend/internal/evidence/schema"
 	"binlogmend/internal/mysql/wire"
-	"binlogmend/internal/schema"
-	"binlogmend/internal/source"
+	"binlogmend/internal/stream"
 	"binlogmend/rewrite"
 )
 
 // Setup is a primary and the means to judge its transactions.
 type Setup struct {
-	Primary *source.Primary
-	Judge   source.Judge // a copy may be given its own Observe
+	Primary *stream.Primary
+	Judge   stream.Judge // a copy may be given its own Observe
 
 	rules   atomic.Pointer[rewrite.Rules]
 	catalog *schema.Catalog
@@ -23,10 +23,10 @@ type Setup struct {
 
 // Open makes no connection until one is needed.
 func Open(cfg *config.Config) *Setup {
-	s := &Setup{Primary: source.NewPrimary(target(cfg), cfg.Limits.Event)}
+	s := &Setup{Primary: stream.NewPrimary(target(cfg), cfg.Limits.Event)}
 	s.catalog = schema.New(s.Primary)
-	s.Judge = source.Judge{
-		Storage: &source.Storage{Dir: cfg.SpillDir, MemoryLimit: cfg.Limits.Memory, SpillLimit: cfg.Limits.Spill},
+	s.Judge = stream.Judge{
+		Storage: &stream.Storage{Dir: cfg.SpillDir, MemoryLimit: cfg.Limits.Memory, SpillLimit: cfg.Limits.Spill},
 		Rules:   s.rules.Load,
 		Witness: s.catalog.Witness,
 	}
@@ -35,8 +35,8 @@ func Open(cfg *config.Config) *Setup {
 }
 
 // Offline is the Judge for files when there is no config: by the bytes alone.
-func Offline() source.Judge {
-	return source.Judge{Storage: &source.Storage{MemoryLimit: 32 << 20, SpillLimit: 1 << 62}}
+func Offline() stream.Judge {
+	return stream.Judge{Storage: &stream.Storage{MemoryLimit: 32 << 20, SpillLimit: 1 << 62}}
 }
 
 // Reload takes over a config's rules, its schema_evidence and its login to the primary.

@@ -71,7 +71,7 @@ func TestRandomWorlds(t *testing.T) {
 func live(t *testing.T, w *world, primary *testbed.Server) tally {
 	c := connect(t, w, primary)
 	defer c.close()
-	c.script = []string{fmt.Sprintf("-- go test ./internal/differential -run Random -seed %d -statements 1; its hazards are %q", w.seed, w.hazards)}
+	c.script = []string{fmt.Sprintf("-- go test ./test/differential -run Random -seed %d -statements 1; its hazards are %q", w.seed, w.hazards)}
 	c.mustRun("DROP DATABASE IF EXISTS "+database, "RESET MASTER")
 	c.mustRun(w.create()...)
 	r := newReplay(t, w, primary)

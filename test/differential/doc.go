@@ -4,5 +4,5 @@
 // damage the server's binlog as the bug does, have the product repair it with that
 // server as its primary, and compare the repair with the original.
 //
-//	go test ./internal/differential -run Random -v -statements 10000 -seed 1
+//	go test ./test/differential -run Random -v -statements 10000 -seed 1
 package differential

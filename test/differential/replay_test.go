@@ -12,7 +12,7 @@ import (
 	"binlogmend/config"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/setup"
-	"binlogmend/internal/source"
+	"binlogmend/internal/stream"
 	"binlogmend/rewrite"
 	"binlogmend/test/forge"
 	"binlogmend/test/testbed"
@@ -37,7 +37,7 @@ type replay struct {
 	t         *testing.T
 	world     *world
 	setup     *setup.Setup
-	assembler *source.Assembler
+	assembler *stream.Assembler
 	next      binlog.Position
 	begun     bool
 
@@ -56,8 +56,8 @@ func newReplay(t *testing.T, w *world, primary *testbed.Server) *replay {
 			r.findings[f.At.Offset] = *f
 		}
 	}
-	judge.Witness = func(from binlog.Position) source.Witness { return crossExamined{r.setup.Judge.Witness(from), r} }
-	r.assembler = source.NewAssembler(judge, r.next)
+	judge.Witness = func(from binlog.Position) stream.Witness { return crossExamined{r.setup.Judge.Witness(from), r} }
+	r.assembler = stream.NewAssembler(judge, r.next)
 	return r
 }
 
@@ -111,7 +111,7 @@ func (r *replay) fetch() (events []binlog.Event) {
 	}
 }
 
-func (r *replay) checkUnit(batch *source.Batch, u *source.Unit, truth []logged) {
+func (r *replay) checkUnit(batch *stream.Batch, u *stream.Unit, truth []logged) {
 	if len(truth) == 0 {
 		return
 	}

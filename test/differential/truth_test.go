@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"binlogmend/internal/reading"
-	"binlogmend/internal/source"
+	"binlogmend/internal/evidence/reading"
+	"binlogmend/internal/stream"
 )
 
 // trueReading gives the statement with only its true rows, or nil if they are not among the readings that are left.
@@ -30,7 +30,7 @@ func trueReading(s *reading.Statement, truth logged) *reading.Statement {
 // crossExamined first asks the product's witness whether the true reading alone is possible. A false
 // rule then shows at once, and not only in the rare statement where just one other reading is left.
 type crossExamined struct {
-	source.Witness
+	stream.Witness
 	replay *replay
 }
 

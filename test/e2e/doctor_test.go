@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/detour"
+	"binlogmend/internal/stream/detour"
 	"binlogmend/test/corpus"
 	"binlogmend/test/forge"
 	"binlogmend/test/testbed"

@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"binlogmend/internal/command/scan"
-	"binlogmend/internal/logfile"
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/stream/logfile"
 	"binlogmend/test/forge"
 	"binlogmend/test/testbed"
 )

@@ -10,8 +10,8 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"binlogmend/internal/detour"
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/stream/detour"
 	"binlogmend/test/testbed"
 )
 

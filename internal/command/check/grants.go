@@ -7,14 +7,14 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"binlogmend/internal/grants"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/mysql/wire"
-	"binlogmend/internal/source"
+	"binlogmend/internal/primary/grants"
+	"binlogmend/internal/stream"
 )
 
 // grants tries the replication privileges, whose names vary between servers, and reads the others from SHOW GRANTS.
-func (c checker) grants(ctx context.Context, primary *source.Primary, client *wire.Client, facts *source.Facts) {
+func (c checker) grants(ctx context.Context, primary *stream.Primary, client *wire.Client, facts *stream.Facts) {
 	current, _ := client.Query(ctx, "SELECT CURRENT_USER() AS account") // with no answer, any host will do
 	account := cmp.Or(current.Value(0, "account"), c.config.Primary.User+"@%")
 	grant := func(privileges ...string) string {
@@ -51,7 +51,7 @@ func (c checker) grants(ctx context.Context, primary *source.Primary, client *wi
 }
 
 // tryDump reads the first event of the oldest file. Server id 0 keeps it from ending anyone's dump.
-func tryDump(ctx context.Context, primary *source.Primary) (binlog.Position, error) {
+func tryDump(ctx context.Context, primary *stream.Primary) (binlog.Position, error) {
 	dump, err := primary.Dump(ctx, binlog.Position{Offset: 4}, 0)
 	if err != nil {
 		return binlog.Position{}, err

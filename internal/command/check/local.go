@@ -14,7 +14,7 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"binlogmend/internal/source"
+	"binlogmend/internal/stream"
 )
 
 const (
@@ -56,7 +56,7 @@ func (c checker) listener(ctx context.Context, key, address string) {
 }
 
 func (c checker) spill() {
-	storage := source.Storage{Dir: c.config.SpillDir}
+	storage := stream.Storage{Dir: c.config.SpillDir}
 	if err := storage.Check(); err != nil {
 		c.say(Failed, "spill_dir", "no file can be made there: "+innermost(err).Error()+": "+storage.Dir,
 			"make that folder and let this user write to it, or set spill_dir; a read-only container needs a volume there")

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"binlogmend/internal/logfile"
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/stream/logfile"
 )
 
 func (v *visit) dataDir() string {

@@ -11,12 +11,12 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"binlogmend/internal/detour"
-	"binlogmend/internal/logfile"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/mysql/wire"
 	"binlogmend/internal/setup"
-	"binlogmend/internal/source"
+	"binlogmend/internal/stream"
+	"binlogmend/internal/stream/detour"
+	"binlogmend/internal/stream/logfile"
 )
 
 // backlog is what the relay logs hold past the executed position.
@@ -39,7 +39,7 @@ func (v *visit) readBacklog(ctx context.Context) *backlog {
 	return b
 }
 
-func (b *backlog) noteTail(batch *source.Batch) {
+func (b *backlog) noteTail(batch *stream.Batch) {
 	for i := range slices.Backward(batch.Units) {
 		u := &batch.Units[i]
 		tx := &transaction{start: binlog.Position{File: batch.File, Offset: u.Start}, end: u.End, writes: map[write]uint64{}}

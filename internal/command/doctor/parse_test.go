@@ -6,9 +6,9 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"binlogmend/internal/detour"
 	"binlogmend/internal/mysql/binlog"
-	"binlogmend/internal/source"
+	"binlogmend/internal/stream"
+	"binlogmend/internal/stream/detour"
 	"binlogmend/rewrite"
 )
 
@@ -70,9 +70,9 @@ func TestParseStop(t *testing.T) {
 	wants := map[error]stop{
 		&detour.Lost{At: at, Cause: "no event starts there"}:                                                              {kind: lost, at: at},
 		&detour.Lost{At: inDetour, Cause: (&rewrite.Refusal{Reason: rewrite.Twins, At: at}).Error()}:                      {kind: lost, at: inDetour},
-		&source.Stop{At: at, Cause: "an event is too large (2 GiB): raise limits.event"}:                                  {kind: limit, at: at},
-		&source.Stop{At: at, Cause: "the transaction is larger than limits.spill allows: raise it"}:                       {kind: limit, at: at},
-		&source.Stop{At: at, Cause: "no dump can start past 4 GiB: start from the next file"}:                             {kind: otherStop, at: at},
+		&stream.Stop{At: at, Cause: "an event is too large (2 GiB): raise limits.event"}:                                  {kind: limit, at: at},
+		&stream.Stop{At: at, Cause: "the transaction is larger than limits.spill allows: raise it"}:                       {kind: limit, at: at},
+		&stream.Stop{At: at, Cause: "no dump can start past 4 GiB: start from the next file"}:                             {kind: otherStop, at: at},
 		&rewrite.Refusal{Reason: rewrite.Twins, At: binlog.Position{File: strings.Repeat("x", 108) + ".1", Offset: 1086}}: {},
 	}
 	for reason := rewrite.Twins; reason <= rewrite.Corrupt; reason++ {

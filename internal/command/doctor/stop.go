@@ -6,8 +6,8 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"binlogmend/internal/detour"
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/stream/detour"
 )
 
 // stop is a message of the proxy, of which a replica may show only the start.

@@ -9,10 +9,10 @@ import (
 	"path/filepath"
 	"slices"
 
-	"binlogmend/internal/logfile"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/setup"
-	"binlogmend/internal/source"
+	"binlogmend/internal/stream"
+	"binlogmend/internal/stream/logfile"
 	"binlogmend/rewrite"
 )
 
@@ -122,7 +122,7 @@ func (v *visit) fromPrimary(ctx context.Context) (*transaction, error) {
 	}
 	defer reader.Close()
 	for err == nil {
-		var batch *source.Batch
+		var batch *stream.Batch
 		if batch, err = reader.Next(ctx); err == nil {
 			err = f.search(batch)
 		}
@@ -140,7 +140,7 @@ type finder struct {
 	found    *transaction
 }
 
-func (f *finder) judge() source.Judge {
+func (f *finder) judge() stream.Judge {
 	judge := setup.Offline()
 	judge.Observe = func(finding *rewrite.Finding) {
 		if f.damage == nil && finding.At.Compare(f.executed) >= 0 {
@@ -165,7 +165,7 @@ func damageOf(finding *rewrite.Finding) *damage {
 }
 
 // search gives errFound at the first unit that holds a statement.
-func (f *finder) search(b *source.Batch) error {
+func (f *finder) search(b *stream.Batch) error {
 	for i := range b.Units {
 		u := &b.Units[i]
 		if (binlog.Position{File: b.File, Offset: u.End}).Compare(f.executed) <= 0 {

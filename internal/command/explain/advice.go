@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"binlogmend/internal/heal"
+	"binlogmend/internal/evidence/reading"
 	"binlogmend/internal/mysql/binlog"
-	"binlogmend/internal/reading"
+	"binlogmend/internal/primary/heal"
 	"binlogmend/rewrite"
 )
 

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
+	"binlogmend/internal/evidence/reading"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/mysql/wire"
-	"binlogmend/internal/reading"
-	"binlogmend/internal/source"
+	"binlogmend/internal/stream"
 )
 
 // column is a logged column, with what the primary adds to it.
@@ -27,7 +27,7 @@ type column struct {
 // describer runs SHOW FULL COLUMNS. It is nil if there is no primary.
 type describer func(context.Context, binlog.TableName) (wire.Result, error)
 
-func showColumns(primary *source.Primary) describer {
+func showColumns(primary *stream.Primary) describer {
 	return func(ctx context.Context, table binlog.TableName) (wire.Result, error) {
 		// It can wait behind a lock, and the report is of use without names.
 		ctx, cancel := context.WithTimeout(ctx, 10*time.Second)

@@ -14,11 +14,11 @@ import (
 	"path"
 
 	"binlogmend/config"
-	"binlogmend/internal/detour"
+	"binlogmend/internal/evidence/reading"
 	"binlogmend/internal/mysql/binlog"
-	"binlogmend/internal/reading"
 	"binlogmend/internal/setup"
-	"binlogmend/internal/source"
+	"binlogmend/internal/stream"
+	"binlogmend/internal/stream/detour"
 	"binlogmend/rewrite"
 )
 
@@ -57,16 +57,16 @@ func Run(ctx context.Context, w io.Writer, cfg *config.Config, at binlog.Positio
 	return write(ctx, w, tx, cfg, options, ask)
 }
 
-func answers(ctx context.Context, primary *source.Primary) bool {
+func answers(ctx context.Context, primary *stream.Primary) bool {
 	_, err := primary.Facts(ctx)
 	return err == nil
 }
 
 // unread adds what to do about a position whose transaction cannot be fetched.
 func unread(at binlog.Position, err error) error {
-	if _, ok := errors.AsType[*source.Stop](err); ok {
+	if _, ok := errors.AsType[*stream.Stop](err); ok {
 		return fmt.Errorf("cannot read up to %s, and no rule helps with that: %w", at, err)
-	} else if source.Lasting(err) {
+	} else if stream.Lasting(err) {
 		return fmt.Errorf("the primary cannot send %s: %w; see if SHOW BINARY LOGS lists that file", at, err)
 	}
 	return err

@@ -8,16 +8,16 @@ import (
 	"slices"
 
 	"binlogmend/internal/mysql/binlog"
-	"binlogmend/internal/source"
+	"binlogmend/internal/stream"
 	"binlogmend/rewrite"
 )
 
 // transaction is the unit that holds the position, judged as the proxy judges it.
 type transaction struct {
-	assembler *source.Assembler
+	assembler *stream.Assembler
 	at        binlog.Position // that was asked for
-	unit      source.Unit
-	events    source.Events // as the primary logged them
+	unit      stream.Unit
+	events    stream.Events // as the primary logged them
 	checksum  bool
 	err       error // from reading a spill file
 
@@ -31,9 +31,9 @@ const maxListed = 5
 
 // fetch reads from the file's start. That finds the maps, and makes any offset
 // safe to ask for: a dump from the middle of an event would read garbage.
-func fetch(ctx context.Context, primary *source.Primary, judge source.Judge, at binlog.Position) (*transaction, error) {
+func fetch(ctx context.Context, primary *stream.Primary, judge stream.Judge, at binlog.Position) (*transaction, error) {
 	t, err := fetchFrom(ctx, primary, judge, binlog.FirstOffset, at)
-	if source.Lasting(err) && at.Offset > binlog.FirstOffset {
+	if stream.Lasting(err) && at.Offset > binlog.FirstOffset {
 		// What is unreadable may lie before it.
 		if later, err := fetchFrom(ctx, primary, judge, at.Offset, at); err == nil {
 			return later, nil
@@ -42,7 +42,7 @@ func fetch(ctx context.Context, primary *source.Primary, judge source.Judge, at 
 	return t, err
 }
 
-func fetchFrom(ctx context.Context, primary *source.Primary, judge source.Judge, start uint64, at binlog.Position) (*transaction, error) {
+func fetchFrom(ctx context.Context, primary *stream.Primary, judge stream.Judge, start uint64, at binlog.Position) (*transaction, error) {
 	dump, err := primary.Dump(ctx, binlog.Position{File: at.File, Offset: start}, 0)
 	if err != nil {
 		return nil, err
@@ -61,10 +61,10 @@ func fetchFrom(ctx context.Context, primary *source.Primary, judge source.Judge,
 type stream func() (binlog.Event, binlog.Position, *binlog.Format, error)
 
 // assemble judges the first unit that ends after a position, and no other. The caller closes it.
-func assemble(ctx context.Context, judge source.Judge, at binlog.Position, next stream) (*transaction, error) {
+func assemble(ctx context.Context, judge stream.Judge, at binlog.Position, next stream) (*transaction, error) {
 	t := &transaction{at: at}
 	judge.Observe = t.observe
-	t.assembler = source.NewAssembler(judge, at)
+	t.assembler = stream.NewAssembler(judge, at)
 	if err := t.read(ctx, next); err != nil {
 		t.close()
 		return nil, err

@@ -7,13 +7,13 @@ import (
 	"iter"
 	"slices"
 
-	"binlogmend/internal/logfile"
 	"binlogmend/internal/mysql/binlog"
-	"binlogmend/internal/source"
+	"binlogmend/internal/stream"
+	"binlogmend/internal/stream/logfile"
 )
 
 // fetchFiles finds a position of the primary in copies of its binlog, or in a replica's relay logs.
-func fetchFiles(ctx context.Context, paths []string, judge source.Judge, at binlog.Position) (t *transaction, err error) {
+func fetchFiles(ctx context.Context, paths []string, judge stream.Judge, at binlog.Position) (t *transaction, err error) {
 	files, err := logfile.Expand(paths...)
 	if err != nil {
 		return nil, err
@@ -23,8 +23,8 @@ func fetchFiles(ctx context.Context, paths []string, judge source.Judge, at binl
 	}
 	found := errors.New("found")
 	// The search needs neither rules nor the schema.
-	_, err = logfile.Read(ctx, files, logfile.Options{Judge: source.Judge{Storage: judge.Storage}, Batch: func(b *logfile.Batch) (err error) {
-		i := slices.IndexFunc(b.Units, func(u source.Unit) bool { return u.Start <= at.Offset && at.Offset < u.End })
+	_, err = logfile.Read(ctx, files, logfile.Options{Judge: stream.Judge{Storage: judge.Storage}, Batch: func(b *logfile.Batch) (err error) {
+		i := slices.IndexFunc(b.Units, func(u stream.Unit) bool { return u.Start <= at.Offset && at.Offset < u.End })
 		if b.File != at.File || i < 0 {
 			return nil
 		}
@@ -42,11 +42,11 @@ func fetchFiles(ctx context.Context, paths []string, judge source.Judge, at binl
 }
 
 // rejudge copies a unit out of its batch, and judges it alone.
-func rejudge(ctx context.Context, judge source.Judge, at binlog.Position, b *source.Batch, u *source.Unit) (*transaction, error) {
+func rejudge(ctx context.Context, judge stream.Judge, at binlog.Position, b *stream.Batch, u *stream.Unit) (*transaction, error) {
 	original := &transaction{at: at, unit: *u, events: b.Original(u)}
 	next, stop := iter.Pull2(original.each())
 	defer stop()
-	opened := u.Kind == source.FileStart
+	opened := u.Kind == stream.FileStart
 	return assemble(ctx, judge, at, func() (binlog.Event, binlog.Position, *binlog.Format, error) {
 		if !opened {
 			opened = true

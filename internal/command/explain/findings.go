@@ -8,9 +8,9 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"binlogmend/internal/evidence/reading"
 	"binlogmend/internal/mysql/binlog"
-	"binlogmend/internal/reading"
-	"binlogmend/internal/source"
+	"binlogmend/internal/stream"
 	"binlogmend/rewrite"
 )
 
@@ -66,7 +66,7 @@ func (r *report) outcome() string {
 			skip = t.next
 		}
 		return fmt.Sprintf("The rule on line %d leaves this transaction out.", skip.Rules[0].Line)
-	case t.unit.Kind != source.Transaction:
+	case t.unit.Kind != stream.Transaction:
 		return "This event opens or ends a file, and passes unchanged."
 	case r.statement == nil:
 		return "There are no rows here, so it passes unchanged."

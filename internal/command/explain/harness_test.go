@@ -16,7 +16,7 @@ import (
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/mysql/wire"
 	"binlogmend/internal/setup"
-	"binlogmend/internal/source"
+	"binlogmend/internal/stream"
 	"binlogmend/test/testbed"
 )
 
@@ -34,7 +34,7 @@ type scene struct {
 	log     []byte
 	file    string
 	rules   string         // the lines under `rules:`
-	witness source.Witness // stands for the schema
+	witness stream.Witness // stands for the schema
 	ask     describer      // by default the primary has no tables
 	options Options
 }
@@ -88,7 +88,7 @@ func (s scene) judge(t testing.TB, offset uint64) (*transaction, error) {
 	opened := setup.Open(s.config(t))
 	t.Cleanup(opened.Close)
 	judge := opened.Judge
-	judge.Witness = func(binlog.Position) source.Witness { return s.witness }
+	judge.Witness = func(binlog.Position) stream.Witness { return s.witness }
 	tx, err := assemble(t.Context(), judge, binlog.Position{File: s.name(), Offset: offset}, s.stream())
 	if err == nil {
 		t.Cleanup(tx.close)
@@ -146,7 +146,7 @@ func rulesIn(report, holding string) (rules []string) {
 }
 
 func columnsOf(s *testbed.Server) describer {
-	return showColumns(source.NewPrimary(wire.Target{Address: s.Addr, User: testbed.User, Password: testbed.Password}, 0))
+	return showColumns(stream.NewPrimary(wire.Target{Address: s.Addr, User: testbed.User, Password: testbed.Password}, 0))
 }
 
 // everyTableHas describes each table by pairs of a name and a type.

@@ -4,7 +4,7 @@ import (
 	"iter"
 	"slices"
 
-	"binlogmend/internal/reading"
+	"binlogmend/internal/evidence/reading"
 	"binlogmend/rewrite"
 )
 

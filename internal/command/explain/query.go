@@ -8,8 +8,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"binlogmend/internal/evidence/reading"
 	"binlogmend/internal/mysql/binlog"
-	"binlogmend/internal/reading"
 )
 
 // lookup counts the rows of a table that equal an image.

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"binlogmend/internal/evidence/reading"
 	"binlogmend/internal/mysql/binlog"
-	"binlogmend/internal/reading"
 )
 
 // budget is how much more a listing may show.

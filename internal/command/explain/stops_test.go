@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"binlogmend/internal/evidence/reading"
 	"binlogmend/internal/mysql/binlog"
-	"binlogmend/internal/reading"
 	"binlogmend/test/forge"
 	"binlogmend/test/testbed"
 )

@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/text/encoding/htmlindex"
 
+	"binlogmend/internal/evidence/reading"
 	"binlogmend/internal/mysql/binlog"
-	"binlogmend/internal/reading"
 )
 
 // shortValue is how many bytes of a string are shown unless all is asked for.

@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"binlogmend/config"
+	"binlogmend/internal/evidence/reading"
 	"binlogmend/internal/mysql/binlog"
-	"binlogmend/internal/reading"
 	"binlogmend/internal/setup"
 	"binlogmend/test/forge"
 	"binlogmend/test/testbed"

@@ -9,8 +9,8 @@ import (
 	"maps"
 	"slices"
 
+	"binlogmend/internal/evidence/reading"
 	"binlogmend/internal/mysql/binlog"
-	"binlogmend/internal/reading"
 )
 
 // statement is the maps that are in force for a run of Rows events.

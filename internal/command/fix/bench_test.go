@@ -12,9 +12,9 @@ import (
 
 	"binlogmend/internal/command/fix"
 	"binlogmend/internal/command/scan"
-	"binlogmend/internal/logfile"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/setup"
+	"binlogmend/internal/stream/logfile"
 	"binlogmend/test/corpus"
 	"binlogmend/test/forge"
 )

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"io"
 
-	"binlogmend/internal/logfile"
+	"binlogmend/internal/stream/logfile"
 )
 
 // Failure stands in for the Result where nothing was written. Its JSON form is a public interface.

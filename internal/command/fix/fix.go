@@ -9,9 +9,9 @@ import (
 	"fmt"
 	"slices"
 
-	"binlogmend/internal/logfile"
 	"binlogmend/internal/mysql/binlog"
-	"binlogmend/internal/source"
+	"binlogmend/internal/stream"
+	"binlogmend/internal/stream/logfile"
 	"binlogmend/rewrite"
 )
 
@@ -132,7 +132,7 @@ func (f *fixer) batch(b *logfile.Batch) error {
 }
 
 // unit writes a transaction to the output of the file in which it starts.
-func (f *fixer) unit(b *logfile.Batch, u *source.Unit) error {
+func (f *fixer) unit(b *logfile.Batch, u *stream.Unit) error {
 	verdict := u.Verdict()
 	if len(verdict.Refusals) > 0 {
 		return refused(b, verdict.Refusals[0])
@@ -144,7 +144,7 @@ func (f *fixer) unit(b *logfile.Batch, u *source.Unit) error {
 		}
 		f.out.relay = b.Relay
 	}
-	if u.Kind == source.FileStart {
+	if u.Kind == stream.FileStart {
 		f.out.format = b.Format
 	} else if f.out.format != b.Format {
 		f.out.describe(b.Format)
@@ -160,7 +160,7 @@ func (f *fixer) unit(b *logfile.Batch, u *source.Unit) error {
 		f.result.Skipped = append(f.result.Skipped, primary.String())
 		return nil
 	}
-	if u.Kind == source.Transaction {
+	if u.Kind == stream.Transaction {
 		f.result.Transactions++
 	}
 	err := f.out.copy(b.Repaired(u))

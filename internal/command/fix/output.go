@@ -6,9 +6,9 @@ import (
 	"hash/crc32"
 	"io"
 
-	"binlogmend/internal/logfile"
 	"binlogmend/internal/mysql/binlog"
-	"binlogmend/internal/source"
+	"binlogmend/internal/stream"
+	"binlogmend/internal/stream/logfile"
 )
 
 // output is the binlog being written. Each event gets the log_pos of its own end.
@@ -53,7 +53,7 @@ func (o *output) describe(format *binlog.Format) {
 
 // rollBack ends a transaction that a crash cut short, which the next BEGIN would
 // otherwise commit. In a binlog, the next file's Format_description does that.
-func (o *output) rollBack(u *source.Unit) {
+func (o *output) rollBack(u *stream.Unit) {
 	const emptyQuery = 13 + 1 // no status, and no database
 	body := append(make([]byte, emptyQuery), "ROLLBACK"...)
 	h := binlog.Header{Timestamp: u.Timestamp, Type: binlog.QueryEvent, ServerID: u.ServerID}
@@ -61,7 +61,7 @@ func (o *output) rollBack(u *source.Unit) {
 }
 
 // copy writes the events of one unit.
-func (o *output) copy(events source.Events) error {
+func (o *output) copy(events stream.Events) error {
 	if events.Spilled == nil {
 		o.events(events.Bytes, false)
 		return nil

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"binlogmend/internal/logfile"
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/stream/logfile"
 )
 
 // hole is a place that a replay must not pass.

@@ -9,9 +9,9 @@ import (
 	"testing"
 
 	"binlogmend/internal/command/fix"
-	"binlogmend/internal/logfile"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/setup"
+	"binlogmend/internal/stream/logfile"
 	"binlogmend/test/corpus"
 	"binlogmend/test/forge"
 )

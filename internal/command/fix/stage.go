@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"binlogmend/internal/logfile"
+	"binlogmend/internal/stream/logfile"
 )
 
 // stage is a hidden folder inside the target, where files wait until all are whole.

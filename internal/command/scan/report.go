@@ -4,7 +4,7 @@ package scan
 import (
 	"time"
 
-	"binlogmend/internal/logfile"
+	"binlogmend/internal/stream/logfile"
 )
 
 // Verdict is one word for the whole report.

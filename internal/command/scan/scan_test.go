@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"binlogmend/internal/logfile"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/setup"
+	"binlogmend/internal/stream/logfile"
 	"binlogmend/rewrite"
 	"binlogmend/test/corpus"
 	"binlogmend/test/forge"

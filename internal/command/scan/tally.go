@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"binlogmend/internal/logfile"
 	"binlogmend/internal/mysql/binlog"
-	"binlogmend/internal/source"
+	"binlogmend/internal/stream"
+	"binlogmend/internal/stream/logfile"
 	"binlogmend/rewrite"
 )
 
@@ -158,7 +158,7 @@ func (t *tally) batch(ctx context.Context, b *logfile.Batch) error {
 	}
 	for i := range b.Units {
 		u := &b.Units[i]
-		if t.report.Bytes += u.End - u.Start; u.Kind != source.Transaction {
+		if t.report.Bytes += u.End - u.Start; u.Kind != stream.Transaction {
 			continue
 		}
 		if t.report.Transactions++; t.from == 0 || u.Timestamp != 0 && u.Timestamp < t.from {
@@ -179,7 +179,7 @@ func (t *tally) batch(ctx context.Context, b *logfile.Batch) error {
 }
 
 // review looks at a transaction that needed more than its bytes.
-func (t *tally) review(ctx context.Context, b *logfile.Batch, u *source.Unit) error {
+func (t *tally) review(ctx context.Context, b *logfile.Batch, u *stream.Unit) error {
 	v := u.Verdict()
 	for _, rule := range v.Stray {
 		text := fmt.Sprintf("the rule on line %d points at no event that it could apply to", rule.Line)
@@ -219,7 +219,7 @@ func (t *tally) settleCauses(offset uint64) {
 }
 
 // lookForAlter looks at a unit that is no transaction. One that spilled is too large to be an ALTER.
-func (t *tally) lookForAlter(b *logfile.Batch, u *source.Unit) {
+func (t *tally) lookForAlter(b *logfile.Batch, u *stream.Unit) {
 	offset := u.Start
 	for rest := b.Original(u).Bytes; len(rest) > 0; {
 		e := binlog.Event(rest[:binlog.Event(rest).Size()])

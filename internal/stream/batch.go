@@ -1,0 +1,156 @@
+// Package source turns a stream of events, from a primary or from files, into
+// batches of whole, judged transactions in the primary's own coordinates.
+package stream
+
+import (
+	"bytes"
+	"io"
+	"slices"
+	"unsafe"
+
+	"binlogmend/internal/mysql/binlog"
+	"binlogmend/rewrite"
+)
+
+// Kind tells transactions from the events that are about files.
+type Kind byte
+
+// The kinds of Unit.
+const (
+	Transaction Kind = iota // or a statement or event that stands alone
+	FileStart               // a file's Format_description
+	FileEnd                 // its Rotate or Stop
+)
+
+// Unit is what a replica gets whole or not at all.
+type Unit struct {
+	Start, End uint64 // true offsets in the batch's file
+	Timestamp  uint32 // of its last event
+	ServerID   uint32 // of all its events; 0 if they differ
+	Kind       Kind
+	Renumbered bool // its repaired events differ from the original
+	Split      bool // its repaired events are longer than End-Start
+	Unfinished bool // a crash cut it short
+
+	repaired, original span
+	rare               *rare
+}
+
+// span is a part of a batch's data.
+type span struct{ from, to uint32 }
+
+// rare holds what few units have, to keep the others small.
+type rare struct {
+	verdict            rewrite.Verdict
+	repaired, original *spill
+}
+
+var plain rewrite.Verdict
+
+// Verdict says whether the unit is skipped or refused, or rests on more than its bytes.
+func (u *Unit) Verdict() *rewrite.Verdict {
+	if u.rare == nil {
+		return &plain
+	}
+	return &u.rare.verdict
+}
+
+// Batch is a run of units from one file.
+type Batch struct {
+	File   string
+	Format *binlog.Format
+	Units  []Unit
+	Next   binlog.Position // where the stream goes on
+
+	data []byte
+}
+
+// Events are whole events laid end to end, in memory or in a spill file.
+type Events struct {
+	Bytes   []byte
+	Spilled *io.SectionReader
+}
+
+// Size is their length in bytes.
+func (e Events) Size() uint64 {
+	if e.Spilled != nil {
+		return uint64(e.Spilled.Size())
+	}
+	return uint64(len(e.Bytes))
+}
+
+// Reader reads them from the start.
+func (e Events) Reader() *io.SectionReader {
+	if e.Spilled != nil {
+		return io.NewSectionReader(e.Spilled, 0, e.Spilled.Size())
+	}
+	return io.NewSectionReader(bytes.NewReader(e.Bytes), 0, int64(len(e.Bytes)))
+}
+
+// After gives those after the first n bytes.
+func (e Events) After(n uint64) Events {
+	if e.Spilled != nil {
+		return Events{Spilled: io.NewSectionReader(e.Spilled, int64(n), e.Spilled.Size()-int64(n))}
+	}
+	return Events{Bytes: e.Bytes[n:]}
+}
+
+// Repaired gives a unit's events as replicas get them. Look at its Verdict first.
+func (b *Batch) Repaired(u *Unit) Events {
+	if u.rare != nil && u.rare.repaired != nil {
+		return Events{Spilled: u.rare.repaired.reader()}
+	}
+	return Events{Bytes: b.data[u.repaired.from:u.repaired.to]}
+}
+
+// Original gives a unit's events as the primary logged them.
+func (b *Batch) Original(u *Unit) Events {
+	if u.rare != nil && u.rare.original != nil {
+		return Events{Spilled: u.rare.original.reader()}
+	}
+	return Events{Bytes: b.data[u.original.from:u.original.to]}
+}
+
+// Size is the memory that the batch takes, and whether it also holds spill files.
+func (b *Batch) Size() (size int64, spills bool) {
+	b.eachSpill(func(*spill) { spills = true })
+	return int64(len(b.data) + len(b.Units)*int(unsafe.Sizeof(Unit{})) + int(unsafe.Sizeof(*b))), spills
+}
+
+// Clone copies a batch so that it outlives the next read. Spill files are
+// shared, not copied. The caller releases the copy.
+func (b *Batch) Clone() *Batch {
+	clone := *b
+	clone.Units, clone.data = slices.Clone(b.Units), bytes.Clone(b.data)
+	clone.Retain()
+	return &clone
+}
+
+// Retain keeps the batch's spill files open until a matching Release.
+func (b *Batch) Retain() { b.eachSpill((*spill).retain) }
+
+// Release undoes a Clone or a Retain.
+func (b *Batch) Release() { b.eachSpill((*spill).release) }
+
+// A unit that spills ends its batch, so only the last can hold files.
+func (b *Batch) eachSpill(f func(*spill)) {
+	if len(b.Units) == 0 || b.Units[len(b.Units)-1].rare == nil {
+		return
+	}
+	r := b.Units[len(b.Units)-1].rare
+	if r.original != nil {
+		f(r.original)
+	}
+	if r.repaired != nil && r.repaired != r.original {
+		f(r.repaired)
+	}
+}
+
+// Stop is an error that reading again will not cure.
+type Stop struct {
+	At    binlog.Position
+	Label string // one word for metrics
+	Cause string // and the fix
+}
+
+func (s *Stop) Error() string { return "stop at " + s.At.String() + ": " + s.Cause }

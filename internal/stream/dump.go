@@ -1,0 +1,196 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"os"
+	"strconv"
+	"time"
+
+	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/wire"
+)
+
+// Dump is the events of a primary's binlog, as they are in its files.
+type Dump struct {
+	At     binlog.Position // where the last event starts
+	Format *binlog.Format  // of its file
+
+	ctx     context.Context
+	primary *Primary
+	client  *wire.Client
+	events  *wire.EventReader
+	next    uint64 // the offset of the next event
+	waits   bool
+	opened  time.Time
+	failed  bool
+	unwatch func() bool
+
+	last     binlog.Type     // of the last event of a file
+	abrupt   binlog.Position // where the file before ended with no Rotate or Stop, until that is checked
+	checking bool            // this dump is such a check
+}
+
+// Dump starts reading at an event. With server id 0 it ends with io.EOF; with
+// any other it waits for more, and the primary drops an earlier dump with that
+// id. It reads until ctx ends, and the caller closes it.
+func (p *Primary) Dump(ctx context.Context, from binlog.Position, serverID uint32) (*Dump, error) {
+	if from.Offset > math.MaxUint32 {
+		return nil, &Stop{At: from, Label: "position", Cause: "no dump can start past 4 GiB: start from the next file"}
+	}
+	client, err := p.Connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// This tells a newer primary that checksums are understood. MariaDB's
+	// @mariadb_slave_capability stays unset, or it would leave events out.
+	_, err = client.Query(ctx, "SET @master_binlog_checksum = 'NONE', @source_binlog_checksum = 'NONE'")
+	var stream net.Conn
+	if err == nil {
+		stream, err = client.Dump(wire.DumpRequest{From: from, ServerID: serverID})
+	}
+	if err != nil {
+		client.Close()
+		return nil, err
+	}
+	d := &Dump{At: from, ctx: ctx, primary: p, client: client, next: from.Offset, waits: serverID != 0, opened: time.Now()}
+	d.events = wire.NewEventReader(&watchedStream{dump: d, stream: stream}, p.maxEvent)
+	d.unwatch = context.AfterFunc(ctx, client.Close)
+	p.dumps.Add(1)
+	return d, nil
+}
+
+// Next waits for the next event, which is valid until the next call. Each file
+// opens with its Format_description; where the dump starts later in the file,
+// that has log_pos 0 and takes no room. An error of the primary has a wire.Code.
+func (d *Dump) Next() (binlog.Event, error) { return d.read(true) }
+
+// read gives nil if it may not wait and no event has arrived.
+func (d *Dump) read(wait bool) (binlog.Event, error) {
+	for {
+		e := d.events.Buffered()
+		if e == nil {
+			if !wait {
+				return nil, nil
+			}
+			var err error
+			if e, err = d.events.Next(); err != nil {
+				return nil, d.readError(err)
+			}
+		}
+		end := d.next + uint64(len(e))
+		if t := e.Type(); e.LogPos() == uint32(end) && t != binlog.FormatEvent && t != binlog.HeartbeatEvent && d.Format != nil {
+			d.At.Offset, d.next, d.last = d.next, end, t
+			return e, nil
+		}
+		deliver, err := d.unusual(e)
+		if end := d.abrupt; deliver && end.File != "" {
+			d.abrupt, err = binlog.Position{}, d.checkEnding(end)
+		}
+		if deliver || err != nil {
+			return e, err
+		}
+	}
+}
+
+// unusual deals with an event that does not simply follow the one before.
+func (d *Dump) unusual(e binlog.Event) (deliver bool, err error) {
+	const startEncryption = 164 // MariaDB repeats it after the Format_description
+	d.At.Offset = d.next
+	switch t := e.Type(); {
+	case t == binlog.HeartbeatEvent, t == binlog.HeartbeatV2Event:
+		return false, nil
+	case t == binlog.RotateEvent && e.LogPos() == 0 && e.Timestamp() == 0:
+		if d.Format != nil && d.last != binlog.RotateEvent && d.last != binlog.StopEvent {
+			d.abrupt = d.position()
+		}
+		// Whether this one has a checksum varies with the server and the file before.
+		if d.At, err = binlog.ParseRotate(e, e.ChecksumOK()); err == nil {
+			d.next, d.Format, d.last = d.At.Offset, nil, 0
+		}
+	case t == binlog.FormatEvent && (e.LogPos() == 0 || e.LogPos() == uint32(d.next)+uint32(len(e))):
+		if d.Format, err = binlog.ParseFormat(e); e.LogPos() != 0 {
+			d.next += uint64(len(e))
+		}
+		deliver = true
+	case e.LogPos() == 0 && (e.Flags()&binlog.FlagArtificial != 0 || t == startEncryption):
+	default:
+		err = fmt.Errorf("the event here is %d bytes long but says that it ends at %d", len(e), e.LogPos())
+	}
+	if err != nil {
+		return false, &Stop{At: d.At, Label: "corrupt", Cause: fmt.Sprintf("no event starts here, or the binlog is corrupt: %v", err)}
+	}
+	return deliver, nil
+}
+
+func (d *Dump) readError(err error) error {
+	if tooLarge, ok := errors.AsType[*wire.TooLargeError](err); ok {
+		return &Stop{At: d.position(), Label: "limit", Cause: tooLarge.Error() + ": raise limits.event, and restart the proxy"}
+	}
+	if errors.Is(err, binlog.ErrMalformed) {
+		return &Stop{At: d.position(), Label: "corrupt", Cause: "the binlog is corrupt: " + err.Error()}
+	}
+	d.failed = wire.Code(err) != 0
+	return err
+}
+
+func (d *Dump) position() binlog.Position { return binlog.Position{File: d.At.File, Offset: d.next} }
+
+// Close ends the dump, on the primary too.
+func (d *Dump) Close() {
+	d.unwatch()
+	d.client.Close()
+	if d.waits && !d.failed {
+		d.kill()
+	}
+	d.primary.dumps.Add(-1)
+}
+
+// kill ends the dump's thread, which MySQL 5.1 would keep until its next write.
+func (d *Dump) kill() {
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	c, err := d.primary.Connect(ctx)
+	if err != nil {
+		return
+	}
+	defer c.Quit()
+	// After a restart of the primary, the id may be someone else's.
+	status, _ := c.Query(ctx, "SHOW GLOBAL STATUS LIKE 'Uptime'")
+	uptime, err := strconv.Atoi(status.Value(0, "Value"))
+	if err == nil && c.ID() > d.client.ID() && time.Duration(uptime+1)*time.Second >= time.Since(d.opened) {
+		_, _ = c.Query(ctx, fmt.Sprintf("KILL %d", d.client.ID())) // it may be gone already
+	}
+}
+
+const (
+	quietTime = 10 * time.Second
+	stallTime = time.Minute // for a dump that has no reason to be quiet
+)
+
+// watchedStream notices a link that has stalled without breaking.
+type watchedStream struct {
+	dump   *Dump
+	stream net.Conn
+}
+
+func (w *watchedStream) Read(p []byte) (int, error) {
+	overdue := false
+	for quiet := quietTime; ; quiet += quietTime {
+		_ = w.stream.SetReadDeadline(time.Now().Add(quietTime))
+		n, err := w.stream.Read(p)
+		w.dump.primary.bytesRead.Add(int64(n))
+		switch {
+		case n > 0 || !errors.Is(err, os.ErrDeadlineExceeded):
+			return n, err
+		case overdue, !w.dump.waits && quiet >= stallTime:
+			return 0, fmt.Errorf("the primary has more to send, but nothing came for %s", quiet)
+		case w.dump.waits:
+			facts, err := w.dump.primary.Facts(w.dump.ctx)
+			overdue = err == nil && facts.Position.Compare(w.dump.position()) > 0
+		}
+	}
+}

@@ -1,0 +1,168 @@
+package stream
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/wire"
+)
+
+// Primary is the server whose binlog is read. It is safe for concurrent use.
+type Primary struct {
+	target   atomic.Pointer[wire.Target]
+	maxEvent int64
+
+	dumps, bytesRead atomic.Int64
+	doubted          atomic.Bool // the control connection may have outlived the login that made it
+	landmarks        landmarks
+
+	turn    chan struct{} // holds one token; its taker may use the fields below
+	control *wire.Client
+	facts   *Facts
+	failure error
+	asked   time.Time
+}
+
+// NewPrimary makes no connection yet. It refuses events of more than maxEvent bytes.
+func NewPrimary(target wire.Target, maxEvent int64) *Primary {
+	p := &Primary{maxEvent: maxEvent, turn: make(chan struct{}, 1)}
+	p.turn <- struct{}{}
+	p.SetTarget(target)
+	return p
+}
+
+// SetTarget changes the login for later connections.
+func (p *Primary) SetTarget(target wire.Target) {
+	p.target.Store(&target)
+	p.doubted.Store(true)
+}
+
+// Connect makes a new connection, which the caller closes.
+func (p *Primary) Connect(ctx context.Context) (*wire.Client, error) {
+	client, err := wire.Dial(ctx, *p.target.Load())
+	if err != nil && ctx.Err() == nil {
+		p.doubted.Store(true)
+	}
+	return client, err
+}
+
+// Usage is the number of dumps open now, and the bytes that all dumps have read.
+func (p *Primary) Usage() (dumps, bytesRead int64) { return p.dumps.Load(), p.bytesRead.Load() }
+
+// Close ends the connection that Facts keeps.
+func (p *Primary) Close() {
+	<-p.turn
+	p.quit()
+	p.turn <- struct{}{}
+}
+
+func (p *Primary) quit() {
+	if p.control != nil {
+		p.control.Quit()
+		p.control = nil
+	}
+}
+
+// Facts is what replicas ask about a primary before their dump.
+type Facts struct {
+	Greeting  string            // the version in its greeting
+	Variables map[string]string // some global variables, by lower-case name; only those that it has
+	ServerID  uint32
+	Skew      time.Duration   // its clock, less ours
+	Position  binlog.Position // the end of its binlog; zero without REPLICATION CLIENT
+}
+
+const (
+	factsAge  = time.Second // so that a crowd of replicas or probes costs one round of queries
+	factsTime = 5 * time.Second
+
+	variablesQuery = "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('server_id', 'server_uuid', 'version', 'version_comment', " +
+		"'log_bin', 'binlog_format', 'binlog_checksum', 'binlog_row_image', 'binlog_row_metadata', " +
+		"'gtid_mode', 'gtid_domain_id', 'collation_server', 'time_zone')"
+)
+
+// Facts asks the primary, unless it did so a moment ago. An error means that the primary is away.
+func (p *Primary) Facts(ctx context.Context) (*Facts, error) {
+	select {
+	case <-p.turn:
+		defer func() { p.turn <- struct{}{} }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if age := time.Since(p.asked); age < factsAge/10 || age < factsAge && p.failure == nil {
+		return p.facts, p.failure
+	}
+	if p.doubted.Swap(false) {
+		p.quit()
+	}
+	reused := p.control != nil
+	facts, err := p.ask(ctx)
+	if err != nil && reused { // the primary may have dropped an idle connection
+		facts, err = p.ask(ctx)
+	}
+	if ctx.Err() == nil {
+		p.facts, p.failure, p.asked = facts, err, time.Now()
+	}
+	return facts, err
+}
+
+func (p *Primary) ask(ctx context.Context) (facts *Facts, err error) {
+	ctx, cancel := context.WithTimeout(ctx, factsTime)
+	defer cancel()
+	if p.control == nil {
+		if p.control, err = p.Connect(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if facts, err = readFacts(ctx, p.control); err != nil {
+		p.control.Close()
+		p.control = nil
+	}
+	return facts, err
+}
+
+func readFacts(ctx context.Context, c *wire.Client) (*Facts, error) {
+	variables, err := c.Query(ctx, variablesQuery)
+	if err != nil {
+		return nil, err
+	}
+	facts := &Facts{Greeting: c.Version(), Variables: map[string]string{}}
+	for i := range variables.Rows {
+		facts.Variables[strings.ToLower(variables.Value(i, "Variable_name"))] = variables.Value(i, "Value")
+	}
+	id, err := strconv.ParseUint(facts.Variables["server_id"], 10, 32)
+	if err != nil {
+		return nil, fmt.Errorf("the primary's server_id: %w", err)
+	}
+	clock, err := c.Query(ctx, "SELECT UNIX_TIMESTAMP()")
+	if err != nil {
+		return nil, err
+	}
+	now, err := strconv.ParseInt(clock.Value(0, "UNIX_TIMESTAMP()"), 10, 64)
+	if err != nil {
+		return nil, fmt.Errorf("the primary's clock: %w", err)
+	}
+	facts.ServerID, facts.Skew = uint32(id), time.Duration(now-time.Now().Unix())*time.Second
+	if facts.Position, err = EndOfLog(ctx, c); err != nil && wire.Code(err) == 0 {
+		return nil, err
+	}
+	return facts, nil
+}
+
+// EndOfLog is where a server will log its next event, or zero if it has no binlog.
+func EndOfLog(ctx context.Context, c *wire.Client) (binlog.Position, error) {
+	const syntaxError = 1064
+	status, err := c.Query(ctx, "SHOW MASTER STATUS")
+	if wire.Code(err) == syntaxError {
+		status, err = c.Query(ctx, "SHOW BINARY LOG STATUS") // its name from MySQL 8.4 on
+	}
+	if err != nil || len(status.Rows) == 0 {
+		return binlog.Position{}, err
+	}
+	return binlog.ParsePosition(status.Value(0, "File") + ":" + status.Value(0, "Position"))
+}
