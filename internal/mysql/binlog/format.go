@@ -3,7 +3,6 @@ package binlog
 import (
 	"bytes"
 	"fmt"
-	"strings"
 )
 
 // Format is what a file's Format_description says about the events after it.
@@ -57,13 +56,10 @@ func ParseFormat(e Event) (*Format, error) {
 // namesAlgorithm reports whether such a server knows of checksums, and so ends
 // its Format_description with the algorithm even when they are off.
 func namesAlgorithm(version string) bool {
-	var major, minor, patch int
-	_, _ = fmt.Sscanf(version, "%d.%d.%d", &major, &minor, &patch) // what is not read stays 0
-	number := major*10000 + minor*100 + patch
-	if lower := strings.ToLower(version); strings.Contains(lower, "mariadb") || strings.Contains(lower, "-maria-") {
-		return number >= 50300
+	if IsMariaDB(version) {
+		return ParseVersion(version) >= 50300
 	}
-	return number >= 50601
+	return ParseVersion(version) >= 50601
 }
 
 // AfterStart reports whether the file is the first since the server started.

@@ -40,3 +40,13 @@ func (p Position) Compare(q Position) int {
 	}
 	return cmp.Or(cmp.Compare(len(p.File), len(q.File)), strings.Compare(p.File, q.File))
 }
+
+// StepFile names the file that comes so many after another, or before it. There is none before the first, or for a name with no number.
+func StepFile(name string, by int) (stepped string, ok bool) {
+	stem, digits := name[:strings.LastIndexByte(name, '.')+1], name[strings.LastIndexByte(name, '.')+1:]
+	number, err := strconv.ParseUint(digits, 10, 62)
+	if stem == "" || err != nil || int64(number)+int64(by) < 1 {
+		return "", false
+	}
+	return fmt.Sprintf("%s%0*d", stem, min(len(digits), 6), int64(number)+int64(by)), true
+}

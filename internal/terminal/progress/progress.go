@@ -1,5 +1,5 @@
 // Package progress draws a bar on a terminal, and nothing anywhere else.
-package terminal
+package progress
 
 import (
 	"fmt"
@@ -24,8 +24,8 @@ type Bar struct {
 	start, drawn time.Time
 }
 
-// NewBar makes a bar for w.
-func NewBar(w io.Writer) *Bar {
+// New makes a bar for w.
+func New(w io.Writer) *Bar {
 	if file, ok := w.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
 		return &Bar{terminal: file, start: time.Now()}
 	}
