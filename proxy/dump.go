@@ -11,6 +11,7 @@ import (
 
 	"binlogmend/internal/monitor"
 	"binlogmend/internal/mysql/wire"
+	"binlogmend/internal/stop"
 	"binlogmend/internal/stream"
 )
 
@@ -31,16 +32,16 @@ func (s *session) dump(ctx context.Context, request wire.DumpRequest) {
 			cancel()
 		})
 		defer context.AfterFunc(ctx, out.link.hurry)()
-		if err = s.stream(ctx, out, request.Waits()); ctx.Err() != nil && !isStop(err) {
+		if err = s.stream(ctx, out, request.Waits()); ctx.Err() != nil && !stop.Is(err) {
 			err = errOver
 		}
 	}
 	out.finish(func(w *wire.EventWriter) {
-		switch {
+		switch cause, stopped := stop.As(err); {
 		case err == nil:
 			w.EOF()
-		case isStop(err):
-			w.Error(mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG, s.stopped(err))
+		case stopped:
+			w.Error(mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG, s.stopped(cause))
 		case errors.Is(err, errOver), w.Err() != nil:
 			s.log.Info("a replica's dump has ended", "at", out.position().String())
 		default: // it retries after a closed socket, and would give up after an error
@@ -68,7 +69,7 @@ func (s *session) stream(ctx context.Context, out *sender, waits bool) error {
 			if err := s.follow(ctx, out); err != nil {
 				return err
 			}
-		case isStop(err), out.flush() != nil:
+		case stop.Is(err), out.flush() != nil:
 			return err
 		case !moved: // a replica that is dropped comes back at once, and the primary would pay for each try
 			sleep(ctx, min(max(time.Since(began), time.Second), 30*time.Second))
@@ -89,9 +90,9 @@ func (s *session) catchUp(ctx context.Context, out *sender, checked bool) (err e
 	s.entry.setState(monitor.CatchingUp)
 	var reader *stream.Reader
 	if setup := s.proxy.setup; checked {
-		reader, err = setup.Primary.Follow(ctx, out.position(), 0, setup.Judge)
+		reader, err = setup.Source.Follow(ctx, out.position(), 0, setup.Judge)
 	} else {
-		reader, err = setup.Primary.CatchUp(ctx, out.position(), setup.Judge)
+		reader, err = setup.Source.CatchUp(ctx, out.position(), setup.Judge)
 	}
 	if err != nil {
 		return err

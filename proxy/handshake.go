@@ -9,13 +9,13 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"binlogmend/internal/mysql/wire"
-	"binlogmend/internal/stream"
+	"binlogmend/internal/primary"
 )
 
 // handshake answers what replicas ask before their dump, from a fixed list of
 // whole statements. None of their text goes to the primary.
 type handshake struct {
-	facts *stream.Facts
+	facts *primary.Facts
 
 	server    bool   // it is a MySQL or MariaDB server, not another client
 	client    bool   // it has asked what only other clients ask

@@ -5,11 +5,11 @@ import (
 	"testing"
 	"time"
 
-	"binlogmend/internal/stream"
+	"binlogmend/internal/primary"
 )
 
 func oldPrimary() handshake {
-	return handshake{facts: &stream.Facts{Variables: map[string]string{"server_id": "7", "version": "5.1.45-log", "time_zone": "SYSTEM"}}}
+	return handshake{facts: &primary.Facts{Variables: map[string]string{"server_id": "7", "version": "5.1.45-log", "time_zone": "SYSTEM"}}}
 }
 
 func TestHandshakeAnswers(t *testing.T) {

@@ -52,7 +52,7 @@ func New(cfg *config.Config, log *slog.Logger) (*Proxy, error) {
 	p.damage = newDamage(log, func() bool { return p.config.Load().Heal }, p.healer.Request)
 	live := p.setup.Judge
 	live.Observe, p.setup.Judge.Observe = p.damage.observer(true), p.damage.observer(false)
-	p.feed = feed.New(p.setup.Primary, live, cfg.ServerID, cfg.Limits.Feed, log)
+	p.feed = feed.New(p.setup.Source, live, cfg.ServerID, cfg.Limits.Feed, log)
 	return p, nil
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"binlogmend/internal/monitor"
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/stop"
 )
 
 // maxStopped bounds the stopped replicas that stay listed; the oldest goes first.
@@ -94,8 +95,8 @@ func (r *roster) snapshot() (replicas []monitor.Replica, stops map[string]uint64
 		replicas = append(replicas, e.snapshot())
 	}
 	stops = map[string]uint64{}
-	for _, reason := range stopReasons {
-		stops[reason] = 0
+	for _, reason := range stop.Reasons() { // so that Prometheus sees the first of each
+		stops[reason.String()] = 0
 	}
 	maps.Copy(stops, r.stops)
 	return replicas, stops

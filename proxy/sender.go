@@ -8,6 +8,7 @@ import (
 
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/mysql/wire"
+	"binlogmend/internal/stop"
 	"binlogmend/internal/stream"
 	"binlogmend/internal/stream/detour"
 )
@@ -59,8 +60,7 @@ func (o *sender) send(b *stream.Batch, units []stream.Unit) error {
 	defer o.mu.Unlock()
 	defer o.publish()
 	if b.Format.Checksum && o.session.checksum == "" {
-		return &stream.Stop{At: o.position(), Label: "checksum",
-			Cause: "this replica cannot read checksums: set binlog_checksum=NONE on the primary"}
+		return stop.At(o.position(), stop.Checksum, "this replica cannot read checksums: set binlog_checksum=NONE on the primary")
 	}
 	o.cursor.Open(b.File, b.Format)
 	if len(units) == 0 {

@@ -14,7 +14,7 @@ import (
 
 	"binlogmend/config"
 	"binlogmend/internal/mysql/wire"
-	"binlogmend/internal/stream"
+	"binlogmend/internal/primary"
 )
 
 // commandTime is how long a client may be silent between its login and its dump.
@@ -59,7 +59,7 @@ func (p *Proxy) serve(ctx context.Context, socket net.Conn) {
 	}
 }
 
-func (s *session) logIn(facts *stream.Facts) bool {
+func (s *session) logIn(facts *primary.Facts) bool {
 	cfg := s.proxy.config.Load()
 	from, _ := netip.ParseAddrPort(s.socket.RemoteAddr().String()) // what is no IP address lies in no range
 	user, why := "", ""                                            // the client must not learn why

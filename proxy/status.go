@@ -7,7 +7,7 @@ import (
 
 	"binlogmend/internal/monitor"
 	"binlogmend/internal/mysql/binlog"
-	"binlogmend/internal/stream"
+	"binlogmend/internal/primary"
 )
 
 // health is what the proxy last learned of the primary.
@@ -18,7 +18,7 @@ type health struct {
 }
 
 // facts asks the primary, and logs when it comes or goes.
-func (p *Proxy) facts(ctx context.Context) (*stream.Facts, error) {
+func (p *Proxy) facts(ctx context.Context) (*primary.Facts, error) {
 	facts, err := p.setup.Primary.Facts(ctx)
 	if ctx.Err() != nil {
 		return nil, ctx.Err()

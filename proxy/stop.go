@@ -1,30 +1,14 @@
 package proxy
 
 import (
-	"errors"
-	"fmt"
 	"slices"
 
-	"github.com/go-mysql-org/go-mysql/mysql"
-
-	"binlogmend/internal/stream"
-	"binlogmend/internal/stream/detour"
+	"binlogmend/internal/stop"
 	"binlogmend/rewrite"
 )
 
-var errGTID = errors.New("no GTID dumps: use file and position, with MASTER_AUTO_POSITION=0 (MySQL) or MASTER_USE_GTID=no (MariaDB)")
-
-// stopReasons are counted from the start, so that Prometheus sees the first of each.
-var stopReasons = []string{
-	"twins", "no_reading", "unreadable", "no_map", "rule_misfit", "corrupt", "position", "limit", "checksum", "gtid", "primary",
-}
-
-// isStop reports whether an error would meet the replica again if it reconnected.
-func isStop(err error) bool {
-	_, refused := errors.AsType[*rewrite.Refusal](err)
-	_, lost := errors.AsType[*detour.Lost](err)
-	return refused || lost || stream.Lasting(err)
-}
+var errGTID = &stop.Error{Reason: stop.GTID,
+	Detail: "no GTID dumps: use file and position, with MASTER_AUTO_POSITION=0 (MySQL) or MASTER_USE_GTID=no (MariaDB)"}
 
 // review gives the refusal, if any, that a verdict means for this replica.
 func (s *session) review(v *rewrite.Verdict) error {
@@ -44,19 +28,9 @@ func (s *session) review(v *rewrite.Verdict) error {
 }
 
 // stopped logs and counts a stop, and gives the message for the replica.
-func (s *session) stopped(err error) string {
-	reason, message, next := "gtid", "binlogmend: "+err.Error(), "point the replica at a file and a position"
-	if refusal, ok := errors.AsType[*rewrite.Refusal](err); ok {
-		reason = refusal.Reason.String()
-		next = fmt.Sprintf("run 'binlogmend explain --config FILE %s', add the rule that it prints, send SIGHUP, and START SLAVE", refusal.At)
-	} else if _, ok := errors.AsType[*detour.Lost](err); ok {
-		reason, next = "position", "STOP SLAVE, CHANGE MASTER TO the replica's executed position, and START SLAVE"
-	} else if stop, ok := errors.AsType[*stream.Stop](err); ok {
-		reason, next = stop.Label, "mend the cause, and START SLAVE"
-	} else if own, ok := errors.AsType[*mysql.MyError](err); ok {
-		reason, message, next = "primary", own.Message, "the error is the primary's own: compare the replica's position with SHOW BINARY LOGS"
-	}
-	s.log.Error("stopped a replica", "reason", reason, "error", message, "next", next)
-	s.proxy.roster.stop(s.entry, reason, message)
+func (s *session) stopped(cause *stop.Error) string {
+	reason, message := cause.Reason, cause.Message()
+	s.log.Error("stopped a replica", "reason", reason.String(), "code", reason.Code(), "error", message, "next", cause.Next())
+	s.proxy.roster.stop(s.entry, reason.String(), message)
 	return message
 }

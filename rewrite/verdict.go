@@ -1,11 +1,11 @@
 package rewrite
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
 	"binlogmend/internal/evidence/reading"
+	"binlogmend/internal/stop"
 )
 
 // Verdict is what became of a transaction.
@@ -63,51 +63,21 @@ type Finding struct {
 }
 
 // Reason is why a transaction is refused.
-type Reason byte
+type Reason = stop.Reason
 
 // The reasons.
 const (
-	Twins      Reason = iota + 1 // several readings
-	NoReading                    // none
-	Unreadable                   // the readings cannot be counted
-	NoMap                        // rows whose id no Table_map defines
-	RuleMisfit                   // a rule names a reading that cannot have happened
-	Corrupt                      // bytes that no server writes
+	Twins      = stop.Twins        // several readings
+	NoReading  = stop.NoReading    // none
+	Unreadable = stop.Unreadable   // the readings cannot be counted
+	NoMap      = stop.NoMap        // rows whose id no Table_map defines
+	RuleMisfit = stop.RuleMisfit   // a rule names a reading that cannot have happened
+	Corrupt    = stop.CorruptEvent // bytes that no server writes
 )
 
-var reasons = [...]struct{ label, text string }{
-	Twins:      {"twins", "the rows fit more than one of these tables"},
-	NoReading:  {"no_reading", "the rows fit none of these tables"},
-	Unreadable: {"unreadable", "the rows cannot be told apart"},
-	NoMap:      {"no_map", "rows with no Table_map, which a replica would drop silently"},
-	RuleMisfit: {"rule_misfit", "a rule does not fit"},
-	Corrupt:    {"corrupt", "a corrupt event"},
-}
-
-func (r Reason) String() string { return reasons[r].label }
-
-// Refusal is a transaction that cannot be repaired with certainty.
-type Refusal struct {
-	Reason      Reason
-	At          Position // the event
-	Transaction Position
-	Tables      []Table // those in doubt, sorted; none if they are unknown
-	Detail      string
-}
-
-// Error puts position and tables first, because a 5.1 replica shows only 128 characters.
-// Others show a few hundred, so the detail, which can be long, comes last.
-func (r *Refusal) Error() string {
-	text := "stop at " + r.At.String()
-	if len(r.Tables) > 0 {
-		text += " (" + joinTables(r.Tables) + ")"
-	}
-	text += fmt.Sprintf(": %s; its transaction starts at %s", reasons[r.Reason].text, r.Transaction)
-	if r.Detail != "" {
-		text += "; " + r.Detail
-	}
-	return text
-}
+// Refusal is a transaction that cannot be repaired with certainty. It has the Reason, the
+// event's position At, its Transaction's, the Tables in doubt if they are known, and a Detail.
+type Refusal = stop.Error
 
 func joinTables(tables []Table) string {
 	names := make([]string, len(tables))

@@ -12,7 +12,7 @@ import (
 	"binlogmend/internal/command/fix"
 	"binlogmend/internal/command/scan"
 	"binlogmend/internal/stream/logfile"
-	"binlogmend/internal/terminal"
+	"binlogmend/internal/terminal/progress"
 )
 
 func init() { register(newFixCommand) }
@@ -66,7 +66,7 @@ func runFix(cmd *cobra.Command, flags *logFlags, dir string, paths []string) (*f
 		return nil, cannotRead(err)
 	}
 	defer done()
-	bar, total := terminal.NewBar(cmd.ErrOrStderr()), logfile.TotalSize(files)
+	bar, total := progress.New(cmd.ErrOrStderr()), logfile.TotalSize(files)
 	options.Progress = func(n int64) { bar.Show(n, total) }
 	result, err := fix.Run(ctx, files, dir, options)
 	if bar.Clear(); err != nil {

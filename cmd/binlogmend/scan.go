@@ -12,7 +12,7 @@ import (
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/setup"
 	"binlogmend/internal/stream/logfile"
-	"binlogmend/internal/terminal"
+	"binlogmend/internal/terminal/progress"
 )
 
 func init() { register(newScanCommand) }
@@ -40,7 +40,7 @@ func runScan(cmd *cobra.Command, flags *logFlags, paths []string) error {
 	if len(paths) == 0 {
 		read = scanPrimary
 	}
-	bar := terminal.NewBar(cmd.ErrOrStderr())
+	bar := progress.New(cmd.ErrOrStderr())
 	report, err := read(cmd.Context(), flags, paths, bar)
 	if bar.Clear(); err != nil {
 		if err = cannotRead(err); flags.json {
@@ -66,7 +66,7 @@ func runScan(cmd *cobra.Command, flags *logFlags, paths []string) error {
 	return exitError{code: 1}
 }
 
-func scanFiles(ctx context.Context, flags *logFlags, paths []string, bar *terminal.Bar) (*scan.Report, error) {
+func scanFiles(ctx context.Context, flags *logFlags, paths []string, bar *progress.Bar) (*scan.Report, error) {
 	files, options, done, err := flags.open(paths)
 	if err != nil {
 		return nil, err
@@ -77,7 +77,7 @@ func scanFiles(ctx context.Context, flags *logFlags, paths []string, bar *termin
 	return scan.Files(ctx, files, options)
 }
 
-func scanPrimary(ctx context.Context, flags *logFlags, _ []string, bar *terminal.Bar) (*scan.Report, error) {
+func scanPrimary(ctx context.Context, flags *logFlags, _ []string, bar *progress.Bar) (*scan.Report, error) {
 	switch {
 	case flags.config == "":
 		return nil, errors.New("name the files to scan, or a primary with --config; see 'binlogmend scan --help'")

@@ -1,4 +1,4 @@
-package stream
+package primary
 
 import (
 	"context"
@@ -10,17 +10,20 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/go-mysql-org/go-mysql/mysql"
+
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/mysql/wire"
+	"binlogmend/internal/stop"
 )
 
-// Dump is the events of a primary's binlog, as they are in its files.
-type Dump struct {
-	At     binlog.Position // where the last event starts
-	Format *binlog.Format  // of its file
+// serverDump is a Dump over a connection to the primary.
+type serverDump struct {
+	at     binlog.Position
+	format *binlog.Format
 
 	ctx     context.Context
-	primary *Primary
+	server  *Server
 	client  *wire.Client
 	events  *wire.EventReader
 	next    uint64 // the offset of the next event
@@ -34,14 +37,20 @@ type Dump struct {
 	checking bool            // this dump is such a check
 }
 
-// Dump starts reading at an event. With server id 0 it ends with io.EOF; with
-// any other it waits for more, and the primary drops an earlier dump with that
-// id. It reads until ctx ends, and the caller closes it.
-func (p *Primary) Dump(ctx context.Context, from binlog.Position, serverID uint32) (*Dump, error) {
-	if from.Offset > math.MaxUint32 {
-		return nil, &Stop{At: from, Label: "position", Cause: "no dump can start past 4 GiB: start from the next file"}
+// Dump makes the Server a Log.
+func (s *Server) Dump(ctx context.Context, from binlog.Position, serverID uint32) (Dump, error) {
+	d, err := s.dump(ctx, from, serverID)
+	if err != nil {
+		return nil, err
 	}
-	client, err := p.Connect(ctx)
+	return d, nil
+}
+
+func (s *Server) dump(ctx context.Context, from binlog.Position, serverID uint32) (*serverDump, error) {
+	if from.Offset > math.MaxUint32 {
+		return nil, stop.At(from, stop.Past4GiB, "no dump can start past 4 GiB: start from the next file")
+	}
+	client, err := s.Connect(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -56,20 +65,20 @@ func (p *Primary) Dump(ctx context.Context, from binlog.Position, serverID uint3
 		client.Close()
 		return nil, err
 	}
-	d := &Dump{At: from, ctx: ctx, primary: p, client: client, next: from.Offset, waits: serverID != 0, opened: time.Now()}
-	d.events = wire.NewEventReader(&watchedStream{dump: d, stream: stream}, p.maxEvent)
+	d := &serverDump{at: from, ctx: ctx, server: s, client: client, next: from.Offset, waits: serverID != 0, opened: time.Now()}
+	d.events = wire.NewEventReader(&watchedStream{dump: d, stream: stream}, s.maxEvent)
 	d.unwatch = context.AfterFunc(ctx, client.Close)
-	p.dumps.Add(1)
+	s.dumps.Add(1)
 	return d, nil
 }
 
-// Next waits for the next event, which is valid until the next call. Each file
-// opens with its Format_description; where the dump starts later in the file,
-// that has log_pos 0 and takes no room. An error of the primary has a wire.Code.
-func (d *Dump) Next() (binlog.Event, error) { return d.read(true) }
+func (d *serverDump) At() binlog.Position            { return d.at }
+func (d *serverDump) Format() *binlog.Format         { return d.format }
+func (d *serverDump) Arrived() (binlog.Event, error) { return d.read(false) }
+func (d *serverDump) Next() (binlog.Event, error)    { return d.read(true) }
 
 // read gives nil if it may not wait and no event has arrived.
-func (d *Dump) read(wait bool) (binlog.Event, error) {
+func (d *serverDump) read(wait bool) (binlog.Event, error) {
 	for {
 		e := d.events.Buffered()
 		if e == nil {
@@ -82,8 +91,8 @@ func (d *Dump) read(wait bool) (binlog.Event, error) {
 			}
 		}
 		end := d.next + uint64(len(e))
-		if t := e.Type(); e.LogPos() == uint32(end) && t != binlog.FormatEvent && t != binlog.HeartbeatEvent && d.Format != nil {
-			d.At.Offset, d.next, d.last = d.next, end, t
+		if t := e.Type(); e.LogPos() == uint32(end) && t != binlog.FormatEvent && t != binlog.HeartbeatEvent && d.format != nil {
+			d.at.Offset, d.next, d.last = d.next, end, t
 			return e, nil
 		}
 		deliver, err := d.unusual(e)
@@ -97,22 +106,22 @@ func (d *Dump) read(wait bool) (binlog.Event, error) {
 }
 
 // unusual deals with an event that does not simply follow the one before.
-func (d *Dump) unusual(e binlog.Event) (deliver bool, err error) {
+func (d *serverDump) unusual(e binlog.Event) (deliver bool, err error) {
 	const startEncryption = 164 // MariaDB repeats it after the Format_description
-	d.At.Offset = d.next
+	d.at.Offset = d.next
 	switch t := e.Type(); {
 	case t == binlog.HeartbeatEvent, t == binlog.HeartbeatV2Event:
 		return false, nil
 	case t == binlog.RotateEvent && e.LogPos() == 0 && e.Timestamp() == 0:
-		if d.Format != nil && d.last != binlog.RotateEvent && d.last != binlog.StopEvent {
+		if d.format != nil && d.last != binlog.RotateEvent && d.last != binlog.StopEvent {
 			d.abrupt = d.position()
 		}
 		// Whether this one has a checksum varies with the server and the file before.
-		if d.At, err = binlog.ParseRotate(e, e.ChecksumOK()); err == nil {
-			d.next, d.Format, d.last = d.At.Offset, nil, 0
+		if d.at, err = binlog.ParseRotate(e, e.ChecksumOK()); err == nil {
+			d.next, d.format, d.last = d.at.Offset, nil, 0
 		}
 	case t == binlog.FormatEvent && (e.LogPos() == 0 || e.LogPos() == uint32(d.next)+uint32(len(e))):
-		if d.Format, err = binlog.ParseFormat(e); e.LogPos() != 0 {
+		if d.format, err = binlog.ParseFormat(e); e.LogPos() != 0 {
 			d.next += uint64(len(e))
 		}
 		deliver = true
@@ -121,39 +130,44 @@ func (d *Dump) unusual(e binlog.Event) (deliver bool, err error) {
 		err = fmt.Errorf("the event here is %d bytes long but says that it ends at %d", len(e), e.LogPos())
 	}
 	if err != nil {
-		return false, &Stop{At: d.At, Label: "corrupt", Cause: fmt.Sprintf("no event starts here, or the binlog is corrupt: %v", err)}
+		return false, stop.At(d.at, stop.CorruptLog, fmt.Sprintf("no event starts here, or the binlog is corrupt: %v", err))
 	}
 	return deliver, nil
 }
 
-func (d *Dump) readError(err error) error {
+func (d *serverDump) readError(err error) error {
 	if tooLarge, ok := errors.AsType[*wire.TooLargeError](err); ok {
-		return &Stop{At: d.position(), Label: "limit", Cause: tooLarge.Error() + ": raise limits.event, and restart the proxy"}
+		return stop.At(d.position(), stop.EventLimit, tooLarge.Error()+": raise limits.event, and restart the proxy")
 	}
 	if errors.Is(err, binlog.ErrMalformed) {
-		return &Stop{At: d.position(), Label: "corrupt", Cause: "the binlog is corrupt: " + err.Error()}
+		return stop.At(d.position(), stop.CorruptLog, "the binlog is corrupt: "+err.Error())
 	}
 	d.failed = wire.Code(err) != 0
+	if own, ok := errors.AsType[*mysql.MyError](err); ok && own.Code == mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG {
+		return stop.At(d.position(), stop.Primary, own.Message)
+	}
 	return err
 }
 
-func (d *Dump) position() binlog.Position { return binlog.Position{File: d.At.File, Offset: d.next} }
+func (d *serverDump) position() binlog.Position {
+	return binlog.Position{File: d.at.File, Offset: d.next}
+}
 
 // Close ends the dump, on the primary too.
-func (d *Dump) Close() {
+func (d *serverDump) Close() {
 	d.unwatch()
 	d.client.Close()
 	if d.waits && !d.failed {
 		d.kill()
 	}
-	d.primary.dumps.Add(-1)
+	d.server.dumps.Add(-1)
 }
 
 // kill ends the dump's thread, which MySQL 5.1 would keep until its next write.
-func (d *Dump) kill() {
+func (d *serverDump) kill() {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
-	c, err := d.primary.Connect(ctx)
+	c, err := d.server.Connect(ctx)
 	if err != nil {
 		return
 	}
@@ -173,7 +187,7 @@ const (
 
 // watchedStream notices a link that has stalled without breaking.
 type watchedStream struct {
-	dump   *Dump
+	dump   *serverDump
 	stream net.Conn
 }
 
@@ -182,14 +196,14 @@ func (w *watchedStream) Read(p []byte) (int, error) {
 	for quiet := quietTime; ; quiet += quietTime {
 		_ = w.stream.SetReadDeadline(time.Now().Add(quietTime))
 		n, err := w.stream.Read(p)
-		w.dump.primary.bytesRead.Add(int64(n))
+		w.dump.server.bytesRead.Add(int64(n))
 		switch {
 		case n > 0 || !errors.Is(err, os.ErrDeadlineExceeded):
 			return n, err
 		case overdue, !w.dump.waits && quiet >= stallTime:
 			return 0, fmt.Errorf("the primary has more to send, but nothing came for %s", quiet)
 		case w.dump.waits:
-			facts, err := w.dump.primary.Facts(w.dump.ctx)
+			facts, err := w.dump.server.Facts(w.dump.ctx)
 			overdue = err == nil && facts.Position.Compare(w.dump.position()) > 0
 		}
 	}

@@ -1,4 +1,4 @@
-package stream
+package primary
 
 import (
 	"fmt"
@@ -11,11 +11,11 @@ import (
 // That is right after a crash. But MySQL 5.1 also takes any event that it cannot read for the end of
 // the file, if the file was still being written when the dump opened it, and silently goes on with
 // the next. A new dump finds the file closed, and tells the truth.
-func (d *Dump) checkEnding(end binlog.Position) error {
-	if d.Format.AfterStart() || d.checking {
+func (d *serverDump) checkEnding(end binlog.Position) error {
+	if d.format.AfterStart() || d.checking {
 		return nil
 	}
-	again, err := d.primary.Dump(d.ctx, end, 0)
+	again, err := d.server.dump(d.ctx, end, 0)
 	if err != nil {
 		return err
 	}
@@ -26,7 +26,7 @@ func (d *Dump) checkEnding(end binlog.Position) error {
 		switch {
 		case err != nil:
 			return fmt.Errorf("the primary went on from %s to the next file; asked again: %w", end, err)
-		case again.At.File != end.File:
+		case again.at.File != end.File:
 			return nil
 		case e.Type() != binlog.FormatEvent:
 			return fmt.Errorf("the primary left out the events after %s", end)

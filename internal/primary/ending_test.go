@@ -1,4 +1,4 @@
-package stream_test
+package primary_test
 
 import (
 	"errors"
@@ -13,7 +13,8 @@ import (
 	"binlogmend/internal/command/demo/fileprimary"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/mysql/wire"
-	"binlogmend/internal/stream"
+	"binlogmend/internal/primary"
+	"binlogmend/internal/stop"
 	"binlogmend/test/forge"
 	"binlogmend/test/testbed"
 )
@@ -25,9 +26,9 @@ func TestMain(m *testing.M) {
 }
 
 // openDump returns once the primary has opened its first file.
-func openDump(t *testing.T, primary *stream.Primary) *stream.Dump {
+func openDump(t *testing.T, server *primary.Server) primary.Dump {
 	t.Helper()
-	dump, err := primary.Dump(t.Context(), testbed.Origin, 0)
+	dump, err := server.Dump(t.Context(), testbed.Origin, 0)
 	testbed.Must(t, err)
 	t.Cleanup(dump.Close)
 	_, err = dump.Next()
@@ -35,7 +36,7 @@ func openDump(t *testing.T, primary *stream.Primary) *stream.Dump {
 	return dump
 }
 
-func readToEnd(dump *stream.Dump) (err error) {
+func readToEnd(dump primary.Dump) (err error) {
 	for err == nil {
 		_, err = dump.Next()
 	}
@@ -61,32 +62,32 @@ func serveAbrupt(t *testing.T, transactions int) wire.Target {
 }
 
 func TestAFileThatEndsAbruptlyIsReadAgain(t *testing.T) {
-	primary := stream.NewPrimary(serveAbrupt(t, 1), 1<<20)
-	if err := readToEnd(openDump(t, primary)); !errors.Is(err, io.EOF) {
+	server := primary.New(serveAbrupt(t, 1), 1<<20)
+	if err := readToEnd(openDump(t, server)); !errors.Is(err, io.EOF) {
 		t.Errorf("a file that really ends there: %v", err)
 	}
 
-	dump := openDump(t, primary)
-	primary.SetTarget(serveAbrupt(t, 2))
-	if err := readToEnd(dump); !strings.Contains(err.Error(), "left out the events after") || stream.Lasting(err) {
+	dump := openDump(t, server)
+	server.SetTarget(serveAbrupt(t, 2))
+	if err := readToEnd(dump); !strings.Contains(err.Error(), "left out the events after") || stop.Is(err) {
 		t.Errorf("a file that goes on: %v", err)
 	}
 }
 
 func TestAnEventThatMySQL51SilentlyLeavesOutIsAStop(t *testing.T) {
-	primary := testbed.Start(t, testbed.Legacy, testbed.Options{Binlog: true})
-	primary.MustExec(t, "CREATE DATABASE d", "CREATE TABLE d.t (b LONGBLOB)", "INSERT INTO d.t VALUES (REPEAT('x', 64 << 20))")
-	primary.MustExec(t, "INSERT INTO d.t VALUES (REPEAT('x', 1 << 20))")
-	next := primary.MustPosition(t) // the first row fills the dump's socket, and the second its read buffer
-	primary.MustExec(t, "DROP TABLE d.t")
-	dump := openDump(t, stream.NewPrimary(wire.Target{Address: primary.Addr, User: testbed.User, Password: testbed.Password}, 1<<30))
-	primary.MustExec(t, "FLUSH LOGS")
+	server := testbed.Start(t, testbed.Legacy, testbed.Options{Binlog: true})
+	server.MustExec(t, "CREATE DATABASE d", "CREATE TABLE d.t (b LONGBLOB)", "INSERT INTO d.t VALUES (REPEAT('x', 64 << 20))")
+	server.MustExec(t, "INSERT INTO d.t VALUES (REPEAT('x', 1 << 20))")
+	next := server.MustPosition(t) // the first row fills the dump's socket, and the second its read buffer
+	server.MustExec(t, "DROP TABLE d.t")
+	dump := openDump(t, primary.New(wire.Target{Address: server.Addr, User: testbed.User, Password: testbed.Password}, 1<<30))
+	server.MustExec(t, "FLUSH LOGS")
 
-	file, err := os.OpenFile(filepath.Join(primary.DataDir, next.File), os.O_WRONLY, 0)
+	file, err := os.OpenFile(filepath.Join(server.DataDir, next.File), os.O_WRONLY, 0)
 	testbed.Must(t, err)
 	_, err = file.WriteAt(make([]byte, binlog.HeaderSize), int64(next.Offset))
 	testbed.Must(t, errors.Join(err, file.Close()))
-	if err := readToEnd(dump); !stream.Lasting(err) || !strings.Contains(err.Error(), "went on from "+next.String()) {
+	if err := readToEnd(dump); !stop.Is(err) || !strings.Contains(err.Error(), "went on from "+next.String()) {
 		t.Errorf("the dump ends with: %v", err)
 	}
 }

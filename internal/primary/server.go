@@ -1,4 +1,4 @@
-package stream
+package primary
 
 import (
 	"context"
@@ -12,14 +12,13 @@ import (
 	"binlogmend/internal/mysql/wire"
 )
 
-// Primary is the server whose binlog is read. It is safe for concurrent use.
-type Primary struct {
+// Server is the server whose binlog is read. It is safe for concurrent use.
+type Server struct {
 	target   atomic.Pointer[wire.Target]
 	maxEvent int64
 
 	dumps, bytesRead atomic.Int64
 	doubted          atomic.Bool // the control connection may have outlived the login that made it
-	landmarks        landmarks
 
 	turn    chan struct{} // holds one token; its taker may use the fields below
 	control *wire.Client
@@ -28,43 +27,43 @@ type Primary struct {
 	asked   time.Time
 }
 
-// NewPrimary makes no connection yet. It refuses events of more than maxEvent bytes.
-func NewPrimary(target wire.Target, maxEvent int64) *Primary {
-	p := &Primary{maxEvent: maxEvent, turn: make(chan struct{}, 1)}
-	p.turn <- struct{}{}
-	p.SetTarget(target)
-	return p
+// New makes no connection yet. It refuses events of more than maxEvent bytes.
+func New(target wire.Target, maxEvent int64) *Server {
+	s := &Server{maxEvent: maxEvent, turn: make(chan struct{}, 1)}
+	s.turn <- struct{}{}
+	s.SetTarget(target)
+	return s
 }
 
 // SetTarget changes the login for later connections.
-func (p *Primary) SetTarget(target wire.Target) {
-	p.target.Store(&target)
-	p.doubted.Store(true)
+func (s *Server) SetTarget(target wire.Target) {
+	s.target.Store(&target)
+	s.doubted.Store(true)
 }
 
 // Connect makes a new connection, which the caller closes.
-func (p *Primary) Connect(ctx context.Context) (*wire.Client, error) {
-	client, err := wire.Dial(ctx, *p.target.Load())
+func (s *Server) Connect(ctx context.Context) (*wire.Client, error) {
+	client, err := wire.Dial(ctx, *s.target.Load())
 	if err != nil && ctx.Err() == nil {
-		p.doubted.Store(true)
+		s.doubted.Store(true)
 	}
 	return client, err
 }
 
 // Usage is the number of dumps open now, and the bytes that all dumps have read.
-func (p *Primary) Usage() (dumps, bytesRead int64) { return p.dumps.Load(), p.bytesRead.Load() }
+func (s *Server) Usage() (dumps, bytesRead int64) { return s.dumps.Load(), s.bytesRead.Load() }
 
 // Close ends the connection that Facts keeps.
-func (p *Primary) Close() {
-	<-p.turn
-	p.quit()
-	p.turn <- struct{}{}
+func (s *Server) Close() {
+	<-s.turn
+	s.quit()
+	s.turn <- struct{}{}
 }
 
-func (p *Primary) quit() {
-	if p.control != nil {
-		p.control.Quit()
-		p.control = nil
+func (s *Server) quit() {
+	if s.control != nil {
+		s.control.Quit()
+		s.control = nil
 	}
 }
 
@@ -87,41 +86,41 @@ const (
 )
 
 // Facts asks the primary, unless it did so a moment ago. An error means that the primary is away.
-func (p *Primary) Facts(ctx context.Context) (*Facts, error) {
+func (s *Server) Facts(ctx context.Context) (*Facts, error) {
 	select {
-	case <-p.turn:
-		defer func() { p.turn <- struct{}{} }()
+	case <-s.turn:
+		defer func() { s.turn <- struct{}{} }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	if age := time.Since(p.asked); age < factsAge/10 || age < factsAge && p.failure == nil {
-		return p.facts, p.failure
+	if age := time.Since(s.asked); age < factsAge/10 || age < factsAge && s.failure == nil {
+		return s.facts, s.failure
 	}
-	if p.doubted.Swap(false) {
-		p.quit()
+	if s.doubted.Swap(false) {
+		s.quit()
 	}
-	reused := p.control != nil
-	facts, err := p.ask(ctx)
+	reused := s.control != nil
+	facts, err := s.ask(ctx)
 	if err != nil && reused { // the primary may have dropped an idle connection
-		facts, err = p.ask(ctx)
+		facts, err = s.ask(ctx)
 	}
 	if ctx.Err() == nil {
-		p.facts, p.failure, p.asked = facts, err, time.Now()
+		s.facts, s.failure, s.asked = facts, err, time.Now()
 	}
 	return facts, err
 }
 
-func (p *Primary) ask(ctx context.Context) (facts *Facts, err error) {
+func (s *Server) ask(ctx context.Context) (facts *Facts, err error) {
 	ctx, cancel := context.WithTimeout(ctx, factsTime)
 	defer cancel()
-	if p.control == nil {
-		if p.control, err = p.Connect(ctx); err != nil {
+	if s.control == nil {
+		if s.control, err = s.Connect(ctx); err != nil {
 			return nil, err
 		}
 	}
-	if facts, err = readFacts(ctx, p.control); err != nil {
-		p.control.Close()
-		p.control = nil
+	if facts, err = readFacts(ctx, s.control); err != nil {
+		s.control.Close()
+		s.control = nil
 	}
 	return facts, err
 }

@@ -7,15 +7,19 @@ import (
 
 	"binlogmend/config"
 	"binlogmend/internal/evidence/schema"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/mysql/wire"
+	"binlogmend/internal/primary"
 	"binlogmend/internal/stream"
 	"binlogmend/rewrite"
 )
 
 // Setup is a primary and the means to judge its transactions.
 type Setup struct {
-	Primary *stream.Primary
-	Judge   stream.Judge // a copy may be given its own Observe
+	Primary *primary.Server
+	Log     primary.Log    // its binlog
+	Source  *stream.Source // of the transactions in Log
+	Judge   stream.Judge   // a copy may be given its own Observe
 
 	rules   atomic.Pointer[rewrite.Rules]
 	catalog *schema.Catalog
@@ -23,12 +27,14 @@ type Setup struct {
 
 // Open makes no connection until one is needed.
 func Open(cfg *config.Config) *Setup {
-	s := &Setup{Primary: stream.NewPrimary(target(cfg), cfg.Limits.Event)}
-	s.catalog = schema.New(s.Primary)
+	s := &Setup{Primary: primary.New(target(cfg), cfg.Limits.Event)}
+	s.Log = s.Primary
+	s.Source = stream.NewSource(s.Log)
+	s.catalog = schema.New(s.Primary, s.Log)
 	s.Judge = stream.Judge{
-		Storage: &stream.Storage{Dir: cfg.SpillDir, MemoryLimit: cfg.Limits.Memory, SpillLimit: cfg.Limits.Spill},
-		Rules:   s.rules.Load,
-		Witness: s.catalog.Witness,
+		Storage:  &stream.Storage{Dir: cfg.SpillDir, MemoryLimit: cfg.Limits.Memory, SpillLimit: cfg.Limits.Spill},
+		Rules:    s.rules.Load,
+		Evidence: func(from binlog.Position) stream.Evidence { return s.catalog.Evidence(from) },
 	}
 	s.Reload(cfg)
 	return s

@@ -7,8 +7,8 @@ import (
 	"binlogmend/rewrite"
 )
 
-// Witness is evidence that also watches one reader's stream, and so learns of DDL without asking.
-type Witness interface {
+// Evidence is evidence that also watches one reader's stream, and so learns of DDL without asking.
+type Evidence interface {
 	rewrite.Evidence
 	// Saw is told of each Format_description, and of each Query that neither
 	// begins nor ends a transaction, in order. The event is valid during the call.
@@ -17,11 +17,11 @@ type Witness interface {
 
 // Judge is what an Assembler judges with. Only Storage is required.
 type Judge struct {
-	Storage *Storage
-	Rules   func() *rewrite.Rules // asked once for each batch
-	Witness func(from binlog.Position) Witness
-	Observe func(*rewrite.Finding)
-	MaxHeld int64 // the memory for a transaction and its repair, if less than the default
+	Storage  *Storage
+	Rules    func() *rewrite.Rules // asked once for each batch
+	Evidence func(from binlog.Position) Evidence
+	Observe  func(*rewrite.Finding)
+	MaxHeld  int64 // the memory for a transaction and its repair, if less than the default
 }
 
 // batchSize is where a batch is full: small enough to stay in the processor's cache.
@@ -42,7 +42,7 @@ const (
 type Assembler struct {
 	judge    Judge
 	from     binlog.Position
-	witness  Witness
+	evidence Evidence
 	rewriter rewrite.Rewriter
 	tx       rewrite.Transaction
 
@@ -73,17 +73,17 @@ func NewAssembler(judge Judge, from binlog.Position) *Assembler {
 
 // BeginFile says where the next event stands and in which format. The batch must be empty and no unit open.
 func (a *Assembler) BeginFile(at binlog.Position, format *binlog.Format) {
-	if a.batch.Format == nil && a.judge.Witness != nil {
-		if a.witness = a.judge.Witness(at); a.witness != nil {
-			a.rewriter.Evidence = a.witness
+	if a.batch.Format == nil && a.judge.Evidence != nil {
+		if a.evidence = a.judge.Evidence(at); a.evidence != nil {
+			a.rewriter.Evidence = a.evidence
 		}
 	}
 	a.batch.File, a.batch.Format, a.offset, a.checksum = at.File, format, at.Offset, format.Checksum
 	if at.File != a.from.File {
 		a.from, a.batch.Next = at, at
 	}
-	if a.witness != nil {
-		a.witness.Saw(at, format.Event, format)
+	if a.evidence != nil {
+		a.evidence.Saw(at, format.Event, format)
 	}
 }
 
@@ -111,8 +111,8 @@ func (a *Assembler) Add(ctx context.Context, e binlog.Event) (taken bool, err er
 		a.unit.ServerID = 0
 	}
 	a.suspect = a.suspect || !a.screen.Pass(e, role)
-	if role == binlog.RoleQuery && a.witness != nil {
-		a.witness.Saw(binlog.Position{File: a.batch.File, Offset: a.offset}, e, a.batch.Format)
+	if role == binlog.RoleQuery && a.evidence != nil {
+		a.evidence.Saw(binlog.Position{File: a.batch.File, Offset: a.offset}, e, a.batch.Format)
 	}
 	a.offset += uint64(len(e))
 	if a.state = a.state.after(e, role); a.state != between {

@@ -1,4 +1,4 @@
-// Package source turns a stream of events, from a primary or from files, into
+// Package stream turns a stream of events, from a primary or from files, into
 // batches of whole, judged transactions in the primary's own coordinates.
 package stream
 
@@ -33,14 +33,14 @@ type Unit struct {
 	Unfinished bool // a crash cut it short
 
 	repaired, original span
-	rare               *rare
+	extras             *extras
 }
 
 // span is a part of a batch's data.
 type span struct{ from, to uint32 }
 
-// rare holds what few units have, to keep the others small.
-type rare struct {
+// extras holds what few units have, to keep the others small.
+type extras struct {
 	verdict            rewrite.Verdict
 	repaired, original *spill
 }
@@ -49,10 +49,10 @@ var plain rewrite.Verdict
 
 // Verdict says whether the unit is skipped or refused, or rests on more than its bytes.
 func (u *Unit) Verdict() *rewrite.Verdict {
-	if u.rare == nil {
+	if u.extras == nil {
 		return &plain
 	}
-	return &u.rare.verdict
+	return &u.extras.verdict
 }
 
 // Batch is a run of units from one file.
@@ -97,16 +97,16 @@ func (e Events) After(n uint64) Events {
 
 // Repaired gives a unit's events as replicas get them. Look at its Verdict first.
 func (b *Batch) Repaired(u *Unit) Events {
-	if u.rare != nil && u.rare.repaired != nil {
-		return Events{Spilled: u.rare.repaired.reader()}
+	if u.extras != nil && u.extras.repaired != nil {
+		return Events{Spilled: u.extras.repaired.reader()}
 	}
 	return Events{Bytes: b.data[u.repaired.from:u.repaired.to]}
 }
 
 // Original gives a unit's events as the primary logged them.
 func (b *Batch) Original(u *Unit) Events {
-	if u.rare != nil && u.rare.original != nil {
-		return Events{Spilled: u.rare.original.reader()}
+	if u.extras != nil && u.extras.original != nil {
+		return Events{Spilled: u.extras.original.reader()}
 	}
 	return Events{Bytes: b.data[u.original.from:u.original.to]}
 }
@@ -134,10 +134,10 @@ func (b *Batch) Release() { b.eachSpill((*spill).release) }
 
 // A unit that spills ends its batch, so only the last can hold files.
 func (b *Batch) eachSpill(f func(*spill)) {
-	if len(b.Units) == 0 || b.Units[len(b.Units)-1].rare == nil {
+	if len(b.Units) == 0 || b.Units[len(b.Units)-1].extras == nil {
 		return
 	}
-	r := b.Units[len(b.Units)-1].rare
+	r := b.Units[len(b.Units)-1].extras
 	if r.original != nil {
 		f(r.original)
 	}
@@ -145,12 +145,3 @@ func (b *Batch) eachSpill(f func(*spill)) {
 		f(r.repaired)
 	}
 }
-
-// Stop is an error that reading again will not cure.
-type Stop struct {
-	At    binlog.Position
-	Label string // one word for metrics
-	Cause string // and the fix
-}
-
-func (s *Stop) Error() string { return "stop at " + s.At.String() + ": " + s.Cause }

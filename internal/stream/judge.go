@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/stop"
 	"binlogmend/rewrite"
 )
 
@@ -24,7 +25,7 @@ func (a *Assembler) closeUnit(ctx context.Context) (err error) {
 	}
 	u.repaired = u.original
 	if file := a.original.spill; file != nil {
-		u.rare = &rare{original: file, repaired: file}
+		u.extras = &extras{original: file, repaired: file}
 	}
 	start := binlog.Position{File: a.batch.File, Offset: u.Start}
 	if a.suspect || u.Kind == Transaction && a.rewriter.Rules.Touch(start, u.End) {
@@ -36,7 +37,7 @@ func (a *Assembler) closeUnit(ctx context.Context) (err error) {
 	a.original.spill = nil // the batch owns it now
 	a.batch.Units = append(a.batch.Units, *u)
 	a.batch.Next, a.complete = binlog.Position{File: a.batch.File, Offset: u.End}, len(a.buffer.data)
-	a.full = a.complete >= batchSize || u.rare != nil && (u.rare.original != nil || u.rare.repaired != nil)
+	a.full = a.complete >= batchSize || u.extras != nil && (u.extras.original != nil || u.extras.repaired != nil)
 	return nil
 }
 
@@ -53,11 +54,11 @@ func (a *Assembler) repair(ctx context.Context, start binlog.Position) error {
 	if a.tx = (rewrite.Transaction{}); err != nil {
 		return err
 	}
-	if u.rare == nil && (verdict.Settled || verdict.Skip || len(verdict.Stray) > 0 || a.repaired.spill != nil) {
-		u.rare = new(rare)
+	if u.extras == nil && (verdict.Settled || verdict.Skip || len(verdict.Stray) > 0 || a.repaired.spill != nil) {
+		u.extras = new(extras)
 	}
-	if u.rare != nil {
-		u.rare.verdict = verdict
+	if u.extras != nil {
+		u.extras.verdict = verdict
 	}
 	// A refusal that names no tables has cut the repair short.
 	if !verdict.Changed || slices.ContainsFunc(verdict.Refusals, func(r *rewrite.Refusal) bool { return len(r.Tables) == 0 }) {
@@ -67,15 +68,15 @@ func (a *Assembler) repair(ctx context.Context, start binlog.Position) error {
 	if u.repaired, err = a.repaired.complete(); err != nil {
 		return err
 	}
-	if u.Renumbered, u.Split = true, verdict.Split; u.rare != nil {
-		u.rare.repaired, a.repaired.spill = a.repaired.spill, nil
+	if u.Renumbered, u.Split = true, verdict.Split; u.extras != nil {
+		u.extras.repaired, a.repaired.spill = a.repaired.spill, nil
 	}
 	return nil
 }
 
 func (a *Assembler) holdError(err error) error {
 	if errors.Is(err, errSpillLimit) {
-		return &Stop{At: binlog.Position{File: a.batch.File, Offset: a.unit.Start}, Label: "limit", Cause: err.Error()}
+		return stop.At(binlog.Position{File: a.batch.File, Offset: a.unit.Start}, stop.SpillLimit, err.Error())
 	}
 	return err
 }

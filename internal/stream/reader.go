@@ -2,17 +2,26 @@ package stream
 
 import (
 	"context"
-	"errors"
-
-	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"binlogmend/internal/mysql/binlog"
-	"binlogmend/internal/mysql/wire"
+	"binlogmend/internal/primary"
 )
+
+// Source opens Readers on one binlog. It is safe for concurrent use.
+type Source struct {
+	log       primary.Log
+	landmarks landmarks
+}
+
+// NewSource makes no connection yet.
+func NewSource(log primary.Log) *Source { return &Source{log: log} }
 
 // Reader gives the judged transactions of a primary.
 type Reader struct {
-	dump      *Dump
+	source    *Source
+	dump      primary.Dump
+	at        binlog.Position // of the last event that was taken
+	format    *binlog.Format  // of its file
 	assembler *Assembler
 	pending   []readAhead // read from the dump, and not yet added
 	err       error       // to return after the batch before it
@@ -25,27 +34,27 @@ type readAhead struct {
 }
 
 // Follow reads from a position between transactions, and waits for more.
-func (p *Primary) Follow(ctx context.Context, from binlog.Position, serverID uint32, judge Judge) (*Reader, error) {
-	dump, err := p.Dump(ctx, from, serverID)
+func (s *Source) Follow(ctx context.Context, from binlog.Position, serverID uint32, judge Judge) (*Reader, error) {
+	dump, err := s.log.Dump(ctx, from, serverID)
 	if err != nil {
 		return nil, err
 	}
-	return &Reader{dump: dump, assembler: NewAssembler(judge, from)}, nil
+	return &Reader{source: s, dump: dump, assembler: NewAssembler(judge, from)}, nil
 }
 
 // CatchUp reads from any position to the end of the binlog. If that lies inside
 // a transaction, the first unit starts before it: the maps are back there.
-func (p *Primary) CatchUp(ctx context.Context, from binlog.Position, judge Judge) (*Reader, error) {
-	r := &Reader{assembler: NewAssembler(judge, from)}
+func (s *Source) CatchUp(ctx context.Context, from binlog.Position, judge Judge) (*Reader, error) {
+	r := &Reader{source: s, assembler: NewAssembler(judge, from)}
 	starts := []uint64{from.Offset}
 	if from.Offset > binlog.FirstOffset {
-		starts = append(starts, p.landmarks.before(from), binlog.FirstOffset)
+		starts = append(starts, s.landmarks.before(from), binlog.FirstOffset)
 	}
 	for i, start := range starts {
 		if i == 1 && start == binlog.FirstOffset {
 			continue
 		}
-		dump, err := p.Dump(ctx, binlog.Position{File: from.File, Offset: start}, 0)
+		dump, err := s.log.Dump(ctx, binlog.Position{File: from.File, Offset: start}, 0)
 		if err != nil {
 			return nil, err
 		}
@@ -67,11 +76,11 @@ func (r *Reader) startsBetweenTransactions() bool {
 			return false
 		}
 		if e.Type() == binlog.FormatEvent {
-			e = r.dump.Format.Event
+			e = r.dump.Format().Event
 		}
-		r.pending = append(r.pending, readAhead{e, r.dump.At, r.dump.Format})
+		r.pending = append(r.pending, readAhead{e, r.dump.At(), r.dump.Format()})
 		if len(r.pending) > 1 {
-			role := e.Role(r.dump.Format.Checksum)
+			role := e.Role(r.dump.Format().Checksum)
 			return role == binlog.RoleBegin || role == binlog.RoleFile ||
 				e.Type() == binlog.GTIDEvent || e.Type() == binlog.AnonymousGTIDEvent
 		}
@@ -80,7 +89,7 @@ func (r *Reader) startsBetweenTransactions() bool {
 
 // Next waits for a batch, which is valid until the next call. The first has the
 // file's format and may have no unit. A transaction that the stream leaves
-// incomplete is dropped. Errors are those of Dump.Next, a *Stop, or passing.
+// incomplete is dropped. Errors are those of Dump.Next, a *stop.Error, or passing.
 func (r *Reader) Next(ctx context.Context) (*Batch, error) {
 	a := r.assembler
 	a.Clear()
@@ -104,24 +113,30 @@ func (r *Reader) Next(ctx context.Context) (*Batch, error) {
 			break
 		}
 	}
-	r.dump.primary.landmarks.note(a.Batch())
+	r.source.landmarks.note(a.Batch())
 	return a.Batch(), nil
 }
 
 func (r *Reader) event(wait bool) (binlog.Event, error) {
 	if len(r.pending) > 0 {
 		next := r.pending[0]
-		r.pending, r.dump.At, r.dump.Format = r.pending[1:], next.at, next.format
+		r.pending, r.at, r.format = r.pending[1:], next.at, next.format
 		return next.event, nil
 	}
 	if r.err != nil {
 		return nil, r.err
 	}
-	return r.dump.read(wait)
+	read := r.dump.Arrived
+	if wait {
+		read = r.dump.Next
+	}
+	e, err := read()
+	r.at, r.format = r.dump.At(), r.dump.Format()
+	return e, err
 }
 
 func (r *Reader) putBack(e binlog.Event) {
-	r.pending = append([]readAhead{{e, r.dump.At, r.dump.Format}}, r.pending...)
+	r.pending = append([]readAhead{{e, r.at, r.format}}, r.pending...)
 }
 
 func (r *Reader) add(ctx context.Context, e binlog.Event) error {
@@ -134,12 +149,12 @@ func (r *Reader) add(ctx context.Context, e binlog.Event) error {
 
 // changeFile takes a Format_description, once the units of the file before have been handed out.
 func (r *Reader) changeFile(ctx context.Context) error {
-	a, format := r.assembler, r.dump.Format
+	a, format := r.assembler, r.format
 	if err := a.EndFile(ctx); err != nil || a.Ready() {
 		r.putBack(format.Event)
 		return err
 	}
-	a.BeginFile(r.dump.At, format)
+	a.BeginFile(r.at, format)
 	if format.Event.LogPos() == 0 {
 		return nil
 	}
@@ -150,10 +165,4 @@ func (r *Reader) changeFile(ctx context.Context) error {
 func (r *Reader) Close() {
 	r.assembler.Close()
 	r.dump.Close()
-}
-
-// Lasting reports whether reading again would end in the same error: a Stop, or the primary's own 1236.
-func Lasting(err error) bool {
-	_, stop := errors.AsType[*Stop](err)
-	return stop || wire.Code(err) == mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG
 }

@@ -56,7 +56,7 @@ func newReplay(t *testing.T, w *world, primary *testbed.Server) *replay {
 			r.findings[f.At.Offset] = *f
 		}
 	}
-	judge.Witness = func(from binlog.Position) stream.Witness { return crossExamined{r.setup.Judge.Witness(from), r} }
+	judge.Evidence = func(from binlog.Position) stream.Evidence { return crossExamined{r.setup.Judge.Evidence(from), r} }
 	r.assembler = stream.NewAssembler(judge, r.next)
 	return r
 }
@@ -102,7 +102,7 @@ func (r *replay) fetch() (events []binlog.Event) {
 		}
 		testbed.Must(r.t, err)
 		if !r.begun {
-			r.assembler.BeginFile(dump.At, dump.Format)
+			r.assembler.BeginFile(dump.At(), dump.Format())
 			r.begun = true
 		}
 		if e.LogPos() != 0 {

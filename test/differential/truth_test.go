@@ -30,7 +30,7 @@ func trueReading(s *reading.Statement, truth logged) *reading.Statement {
 // crossExamined first asks the product's witness whether the true reading alone is possible. A false
 // rule then shows at once, and not only in the rare statement where just one other reading is left.
 type crossExamined struct {
-	stream.Witness
+	stream.Evidence
 	replay *replay
 }
 
@@ -47,11 +47,11 @@ func (c crossExamined) Narrow(ctx context.Context, s *reading.Statement) error {
 			only.Events[i].Readings = append(only.Events[i].Readings, row, row)
 		}
 	}
-	if err := c.Witness.Narrow(ctx, only); err != nil {
+	if err := c.Evidence.Narrow(ctx, only); err != nil {
 		return err
 	}
 	if strings.Contains(strings.Join(only.Notes, ""), "allows none of the readings") {
 		t.Errorf("the schema rules out the true reading of the statement at %d: %v", s.Start, truth.runs)
 	}
-	return c.Witness.Narrow(ctx, s)
+	return c.Evidence.Narrow(ctx, s)
 }

@@ -9,12 +9,12 @@ import (
 
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/mysql/wire"
+	"binlogmend/internal/primary"
 	"binlogmend/internal/primary/grants"
-	"binlogmend/internal/stream"
 )
 
 // grants tries the replication privileges, whose names vary between servers, and reads the others from SHOW GRANTS.
-func (c checker) grants(ctx context.Context, primary *stream.Primary, client *wire.Client, facts *stream.Facts) {
+func (c checker) grants(ctx context.Context, primary *primary.Server, client *wire.Client, facts *primary.Facts) {
 	current, _ := client.Query(ctx, "SELECT CURRENT_USER() AS account") // with no answer, any host will do
 	account := cmp.Or(current.Value(0, "account"), c.config.Primary.User+"@%")
 	grant := func(privileges ...string) string {
@@ -51,12 +51,12 @@ func (c checker) grants(ctx context.Context, primary *stream.Primary, client *wi
 }
 
 // tryDump reads the first event of the oldest file. Server id 0 keeps it from ending anyone's dump.
-func tryDump(ctx context.Context, primary *stream.Primary) (binlog.Position, error) {
+func tryDump(ctx context.Context, primary *primary.Server) (binlog.Position, error) {
 	dump, err := primary.Dump(ctx, binlog.Position{Offset: 4}, 0)
 	if err != nil {
 		return binlog.Position{}, err
 	}
 	defer dump.Close()
 	_, err = dump.Next()
-	return dump.At, err
+	return dump.At(), err
 }

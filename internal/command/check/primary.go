@@ -13,7 +13,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"binlogmend/internal/mysql/wire"
-	"binlogmend/internal/stream"
+	"binlogmend/internal/primary"
 )
 
 const primaryTime = 30 * time.Second
@@ -22,7 +22,7 @@ func (c checker) primary(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, primaryTime)
 	defer cancel()
 	to := c.config.Primary
-	primary := stream.NewPrimary(wire.Target(to), c.config.Limits.Event)
+	primary := primary.New(wire.Target(to), c.config.Limits.Event)
 	defer primary.Close()
 	client, err := primary.Connect(ctx)
 	if err != nil {

@@ -7,7 +7,7 @@ import (
 	"unicode/utf8"
 
 	"binlogmend/internal/mysql/binlog"
-	"binlogmend/internal/stream"
+	"binlogmend/internal/stop"
 	"binlogmend/internal/stream/detour"
 	"binlogmend/rewrite"
 )
@@ -67,17 +67,17 @@ func TestParseStop(t *testing.T) {
 	at := binlog.Position{File: "a-rather-long-host-name-bin.000042", Offset: 1086}
 	inDetour := binlog.Position{File: detour.Name{Start: at, Digest: 0x9f3a61c0}.String(), Offset: 4000000000}
 	tables := []rewrite.Table{{Database: "shop", Name: strings.Repeat("a", 64)}, {Database: "shop", Name: strings.Repeat("b", 64)}}
-	wants := map[error]stop{
-		&detour.Lost{At: at, Cause: "no event starts there"}:                                                              {kind: lost, at: at},
-		&detour.Lost{At: inDetour, Cause: (&rewrite.Refusal{Reason: rewrite.Twins, At: at}).Error()}:                      {kind: lost, at: inDetour},
-		&stream.Stop{At: at, Cause: "an event is too large (2 GiB): raise limits.event"}:                                  {kind: limit, at: at},
-		&stream.Stop{At: at, Cause: "the transaction is larger than limits.spill allows: raise it"}:                       {kind: limit, at: at},
-		&stream.Stop{At: at, Cause: "no dump can start past 4 GiB: start from the next file"}:                             {kind: otherStop, at: at},
+	wants := map[error]proxyMessage{
+		stop.At(at, stop.LostPosition, "no event starts there"):                                                           {kind: lost, at: at},
+		stop.At(inDetour, stop.LostPosition, (&rewrite.Refusal{Reason: rewrite.Twins, At: at}).Error()):                   {kind: lost, at: inDetour},
+		stop.At(at, stop.EventLimit, "an event is too large (2 GiB): raise limits.event"):                                 {kind: limit, at: at},
+		stop.At(at, stop.SpillLimit, "the transaction is larger than limits.spill allows: raise it"):                      {kind: limit, at: at},
+		stop.At(at, stop.Past4GiB, "no dump can start past 4 GiB: start from the next file"):                              {kind: otherStop, at: at},
 		&rewrite.Refusal{Reason: rewrite.Twins, At: binlog.Position{File: strings.Repeat("x", 108) + ".1", Offset: 1086}}: {},
 	}
 	for reason := rewrite.Twins; reason <= rewrite.Corrupt; reason++ {
-		wants[&rewrite.Refusal{Reason: reason, At: at, Tables: tables}] = stop{kind: refusal, at: at}
-		wants[&rewrite.Refusal{Reason: reason, At: at}] = stop{kind: refusal, at: at}
+		wants[&rewrite.Refusal{Reason: reason, At: at, Tables: tables}] = proxyMessage{kind: refusal, at: at}
+		wants[&rewrite.Refusal{Reason: reason, At: at}] = proxyMessage{kind: refusal, at: at}
 	}
 	for sent, want := range wants {
 		shown := []rune(stopMark + sent.Error())

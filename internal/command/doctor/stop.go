@@ -10,8 +10,8 @@ import (
 	"binlogmend/internal/stream/detour"
 )
 
-// stop is a message of the proxy, of which a replica may show only the start.
-type stop struct {
+// proxyMessage is a message of the proxy, of which a replica may show only the start.
+type proxyMessage struct {
 	kind stopKind
 	at   binlog.Position // zero if that was cut off
 	text string
@@ -35,22 +35,22 @@ var (
 	refusalText  = regexp.MustCompile(`^(?:the rows |rows with no |a rule does not|a corrupt event)`)
 )
 
-func parseStop(io thread) (stop, bool) {
+func parseStop(io thread) (proxyMessage, bool) {
 	if !io.failed() || io.errno != mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG {
-		return stop{}, false
+		return proxyMessage{}, false
 	}
 	return parseStopText(io.message)
 }
 
-func parseStopText(message string) (stop, bool) {
+func parseStopText(message string) (proxyMessage, bool) {
 	before, text, found := strings.Cut(message, stopMark)
 	if !found {
-		return stop{}, false
+		return proxyMessage{}, false
 	}
 	if strings.HasSuffix(before, "'") {
 		text = strings.TrimSuffix(text, "'")
 	}
-	s := stop{text: text}
+	s := proxyMessage{text: text}
 	if strings.HasPrefix(text, "no GTID") {
 		s.kind = gtid
 	} else if m := stopPosition.FindStringSubmatch(text); m != nil {
@@ -69,7 +69,7 @@ func parseStopText(message string) (stop, bool) {
 }
 
 // proxyStop changes nothing, even under Repair: each cure is the operator's decision.
-func (v *visit) proxyStop(s stop) Outcome {
+func (v *visit) proxyStop(s proxyMessage) Outcome {
 	const shownBy51 = 128
 	v.say("Cause: the proxy stopped this replica: %s", s.text)
 	if len(stopMark+s.text) == shownBy51 {

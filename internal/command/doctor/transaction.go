@@ -116,7 +116,7 @@ func (v *visit) fromPrimary(ctx context.Context) (*transaction, error) {
 		return nil, fmt.Errorf("it has server id %d, and the replica follows %d", facts.ServerID, id)
 	}
 	f := finder{executed: v.status.executed}
-	reader, err := s.Primary.CatchUp(ctx, v.status.executed, f.judge())
+	reader, err := s.Source.CatchUp(ctx, v.status.executed, f.judge())
 	if err != nil {
 		return nil, err
 	}

@@ -11,7 +11,7 @@ import (
 	"binlogmend/internal/evidence/reading"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/mysql/wire"
-	"binlogmend/internal/stream"
+	"binlogmend/internal/primary"
 )
 
 // column is a logged column, with what the primary adds to it.
@@ -27,7 +27,7 @@ type column struct {
 // describer runs SHOW FULL COLUMNS. It is nil if there is no primary.
 type describer func(context.Context, binlog.TableName) (wire.Result, error)
 
-func showColumns(primary *stream.Primary) describer {
+func showColumns(primary *primary.Server) describer {
 	return func(ctx context.Context, table binlog.TableName) (wire.Result, error) {
 		// It can wait behind a lock, and the report is of use without names.
 		ctx, cancel := context.WithTimeout(ctx, 10*time.Second)

@@ -16,8 +16,9 @@ import (
 	"binlogmend/config"
 	"binlogmend/internal/evidence/reading"
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/primary"
 	"binlogmend/internal/setup"
-	"binlogmend/internal/stream"
+	"binlogmend/internal/stop"
 	"binlogmend/internal/stream/detour"
 	"binlogmend/rewrite"
 )
@@ -46,7 +47,7 @@ func Run(ctx context.Context, w io.Writer, cfg *config.Config, at binlog.Positio
 		err = unread(at, err)
 	} else {
 		if cfg.Primary.Address == "" || !answers(ctx, s.Primary) {
-			judge.Witness, ask = nil, nil
+			judge.Evidence, ask = nil, nil
 		}
 		tx, err = fetchFiles(ctx, options.Files, judge, at)
 	}
@@ -57,16 +58,16 @@ func Run(ctx context.Context, w io.Writer, cfg *config.Config, at binlog.Positio
 	return write(ctx, w, tx, cfg, options, ask)
 }
 
-func answers(ctx context.Context, primary *stream.Primary) bool {
+func answers(ctx context.Context, primary *primary.Server) bool {
 	_, err := primary.Facts(ctx)
 	return err == nil
 }
 
 // unread adds what to do about a position whose transaction cannot be fetched.
 func unread(at binlog.Position, err error) error {
-	if _, ok := errors.AsType[*stream.Stop](err); ok {
+	if cause, stopped := stop.As(err); stopped && cause.Reason != stop.Primary {
 		return fmt.Errorf("cannot read up to %s, and no rule helps with that: %w", at, err)
-	} else if stream.Lasting(err) {
+	} else if stopped {
 		return fmt.Errorf("the primary cannot send %s: %w; see if SHOW BINARY LOGS lists that file", at, err)
 	}
 	return err

@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/primary"
+	"binlogmend/internal/stop"
 	"binlogmend/internal/stream"
 	"binlogmend/rewrite"
 )
@@ -31,9 +33,9 @@ const maxListed = 5
 
 // fetch reads from the file's start. That finds the maps, and makes any offset
 // safe to ask for: a dump from the middle of an event would read garbage.
-func fetch(ctx context.Context, primary *stream.Primary, judge stream.Judge, at binlog.Position) (*transaction, error) {
+func fetch(ctx context.Context, primary *primary.Server, judge stream.Judge, at binlog.Position) (*transaction, error) {
 	t, err := fetchFrom(ctx, primary, judge, binlog.FirstOffset, at)
-	if stream.Lasting(err) && at.Offset > binlog.FirstOffset {
+	if stop.Is(err) && at.Offset > binlog.FirstOffset {
 		// What is unreadable may lie before it.
 		if later, err := fetchFrom(ctx, primary, judge, at.Offset, at); err == nil {
 			return later, nil
@@ -42,7 +44,7 @@ func fetch(ctx context.Context, primary *stream.Primary, judge stream.Judge, at 
 	return t, err
 }
 
-func fetchFrom(ctx context.Context, primary *stream.Primary, judge stream.Judge, start uint64, at binlog.Position) (*transaction, error) {
+func fetchFrom(ctx context.Context, primary *primary.Server, judge stream.Judge, start uint64, at binlog.Position) (*transaction, error) {
 	dump, err := primary.Dump(ctx, binlog.Position{File: at.File, Offset: start}, 0)
 	if err != nil {
 		return nil, err
@@ -50,18 +52,18 @@ func fetchFrom(ctx context.Context, primary *stream.Primary, judge stream.Judge,
 	defer dump.Close()
 	return assemble(ctx, judge, at, func() (binlog.Event, binlog.Position, *binlog.Format, error) {
 		e, err := dump.Next()
-		if err == nil && start > binlog.FirstOffset && dump.At.Offset == start && e.LogPos() != 0 && e.Role(dump.Format.Checksum) != binlog.RoleBegin {
+		if err == nil && start > binlog.FirstOffset && dump.At().Offset == start && e.LogPos() != 0 && e.Role(dump.Format().Checksum) != binlog.RoleBegin {
 			err = errors.New("no transaction starts there")
 		}
-		return e, dump.At, dump.Format, err
+		return e, dump.At(), dump.Format(), err
 	})
 }
 
-// stream gives the events of a dump, each with its position and its file's format.
-type stream func() (binlog.Event, binlog.Position, *binlog.Format, error)
+// nextEvent gives the events of a dump, each with its position and its file's format.
+type nextEvent func() (binlog.Event, binlog.Position, *binlog.Format, error)
 
 // assemble judges the first unit that ends after a position, and no other. The caller closes it.
-func assemble(ctx context.Context, judge stream.Judge, at binlog.Position, next stream) (*transaction, error) {
+func assemble(ctx context.Context, judge stream.Judge, at binlog.Position, next nextEvent) (*transaction, error) {
 	t := &transaction{at: at}
 	judge.Observe = t.observe
 	t.assembler = stream.NewAssembler(judge, at)
@@ -75,7 +77,7 @@ func assemble(ctx context.Context, judge stream.Judge, at binlog.Position, next 
 	return t, nil
 }
 
-func (t *transaction) read(ctx context.Context, next stream) error {
+func (t *transaction) read(ctx context.Context, next nextEvent) error {
 	a, end := t.assembler, uint64(0)
 	for !a.Ready() {
 		e, at, format, err := next()

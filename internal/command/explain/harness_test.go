@@ -15,6 +15,7 @@ import (
 	"binlogmend/config"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/mysql/wire"
+	"binlogmend/internal/primary"
 	"binlogmend/internal/setup"
 	"binlogmend/internal/stream"
 	"binlogmend/test/testbed"
@@ -31,12 +32,12 @@ const firstFile = "mysql-bin.000001"
 
 // scene is a binlog file and what surrounds it. Only log is required.
 type scene struct {
-	log     []byte
-	file    string
-	rules   string         // the lines under `rules:`
-	witness stream.Witness // stands for the schema
-	ask     describer      // by default the primary has no tables
-	options Options
+	log      []byte
+	file     string
+	rules    string          // the lines under `rules:`
+	evidence stream.Evidence // stands for the schema
+	ask      describer       // by default the primary has no tables
+	options  Options
 }
 
 func (s scene) with(rules string) scene {
@@ -49,7 +50,7 @@ func (s scene) config(t testing.TB) *config.Config {
 	// Nothing connects to the address.
 	text := "primary: {address: '127.0.0.1:1', user: u, password: p}\n" +
 		"accounts: [{user: repl, password: p}, {user: reports, password: p, ignores: [scratch.*]}]\n"
-	if s.witness == nil {
+	if s.evidence == nil {
 		text += "schema_evidence: false\n"
 	}
 	if s.rules != "" {
@@ -62,7 +63,7 @@ func (s scene) config(t testing.TB) *config.Config {
 	return cfg
 }
 
-func (s scene) stream() stream {
+func (s scene) stream() nextEvent {
 	at, format := binlog.Position{File: s.name(), Offset: binlog.FirstOffset}, (*binlog.Format)(nil)
 	return func() (e binlog.Event, start binlog.Position, _ *binlog.Format, err error) {
 		if e = s.log[at.Offset:]; len(e) < binlog.HeaderSize || e.Size() < binlog.HeaderSize || e.Size() > len(e) {
@@ -88,7 +89,7 @@ func (s scene) judge(t testing.TB, offset uint64) (*transaction, error) {
 	opened := setup.Open(s.config(t))
 	t.Cleanup(opened.Close)
 	judge := opened.Judge
-	judge.Witness = func(binlog.Position) stream.Witness { return s.witness }
+	judge.Evidence = func(binlog.Position) stream.Evidence { return s.evidence }
 	tx, err := assemble(t.Context(), judge, binlog.Position{File: s.name(), Offset: offset}, s.stream())
 	if err == nil {
 		t.Cleanup(tx.close)
@@ -146,7 +147,7 @@ func rulesIn(report, holding string) (rules []string) {
 }
 
 func columnsOf(s *testbed.Server) describer {
-	return showColumns(stream.NewPrimary(wire.Target{Address: s.Addr, User: testbed.User, Password: testbed.Password}, 0))
+	return showColumns(primary.New(wire.Target{Address: s.Addr, User: testbed.User, Password: testbed.Password}, 0))
 }
 
 // everyTableHas describes each table by pairs of a name and a type.

@@ -71,7 +71,7 @@ func TestTranscriptsOfStops(t *testing.T) {
 	narrowed := statementOf([]*forge.Table{audit, outbox, archive, queue, sums},
 		forge.Row{Table: audit, Change: binlog.Update, Bytes: slices.Concat(pair(audit, 1).Bytes, forge.Image(forge.Int32(1), nil))},
 		forge.Row{Table: outbox, Change: binlog.Delete, Bytes: pair(outbox, 2).Bytes})
-	narrowed.witness, narrowed.ask = notArchive{}, idAndTotal
+	narrowed.evidence, narrowed.ask = notArchive{}, idAndTotal
 
 	old := forge.Column{Type: binlog.TypeOldDecimal}
 	prices, costs := forge.NewTable(0, "prices", forge.Key, old), forge.NewTable(0, "costs", forge.Key, old)
@@ -250,7 +250,7 @@ func TestTooLargeToGather(t *testing.T) {
 	one, other := forge.NewTable(0, "one", forge.Key, forge.LongBlob), forge.NewTable(0, "other", forge.Key, forge.LongBlob)
 	row := one.Insert(forge.Int32(1), forge.Blob(bytes.Repeat([]byte{0xfd}, 2<<20)))
 	s := statementOf([]*forge.Table{one, other}, slices.Repeat([]forge.Row{row}, 33)...)
-	s.witness, s.ask = notArchive{}, everyTableHas("id", "int(11)", "body", "longblob")
+	s.evidence, s.ask = notArchive{}, everyTableHas("id", "int(11)", "body", "longblob")
 	report := s.explain(t, start)
 	mustHave(t, report, "statement is too large for evidence", "(2,097,152 bytes)", "MD5(`body`)", "each of the 33 events", "# pattern 1")
 	if len(report) > 12_000 {

@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/primary"
 	"binlogmend/internal/stream"
 	"binlogmend/internal/stream/logfile"
 	"binlogmend/rewrite"
@@ -55,7 +56,7 @@ func Failed(err error) *Report {
 
 // Primary scans a live primary's log, from a position or else from its oldest
 // file, up to its end. progress gets the bytes read, and their total if known.
-func Primary(ctx context.Context, primary *stream.Primary, judge stream.Judge, from binlog.Position, progress func(done, total int64)) (*Report, error) {
+func Primary(ctx context.Context, primary *primary.Server, judge stream.Judge, from binlog.Position, progress func(done, total int64)) (*Report, error) {
 	t := newTally()
 	from.Offset = max(from.Offset, binlog.FirstOffset)
 	total, err := logSize(ctx, primary, from)
@@ -63,7 +64,7 @@ func Primary(ctx context.Context, primary *stream.Primary, judge stream.Judge, f
 		return nil, err
 	}
 	judge.Observe = func(f *rewrite.Finding) { t.finding(f, logfile.Place{}) }
-	reader, err := primary.CatchUp(ctx, from, judge)
+	reader, err := stream.NewSource(primary).CatchUp(ctx, from, judge)
 	if err != nil {
 		return nil, err
 	}
@@ -92,7 +93,7 @@ func Primary(ctx context.Context, primary *stream.Primary, judge stream.Judge, f
 }
 
 // logSize is the size of a primary's log from a position on, or 0 if the account may not ask.
-func logSize(ctx context.Context, primary *stream.Primary, from binlog.Position) (size int64, err error) {
+func logSize(ctx context.Context, primary *primary.Server, from binlog.Position) (size int64, err error) {
 	client, err := primary.Connect(ctx)
 	if err != nil {
 		return 0, err

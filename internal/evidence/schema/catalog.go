@@ -12,13 +12,14 @@ import (
 	"sync/atomic"
 
 	"binlogmend/internal/mysql/binlog"
-	"binlogmend/internal/stream"
+	"binlogmend/internal/primary"
 )
 
 // Catalog remembers the DDL in a primary's binlog files, so that each is
 // searched once for all readers. It is safe for concurrent use.
 type Catalog struct {
-	primary *stream.Primary
+	primary *primary.Server
+	log     primary.Log
 	off     atomic.Bool
 
 	mu    sync.Mutex
@@ -26,16 +27,16 @@ type Catalog struct {
 }
 
 // New makes no connection yet.
-func New(primary *stream.Primary) *Catalog {
-	return &Catalog{primary: primary, files: map[identity]*logFile{}}
+func New(server *primary.Server, log primary.Log) *Catalog {
+	return &Catalog{primary: server, log: log, files: map[identity]*logFile{}}
 }
 
-// SetOff makes all witnesses give no evidence, or give it again.
+// SetOff makes all readers give no evidence, or give it again.
 func (c *Catalog) SetOff(off bool) { c.off.Store(off) }
 
-// Witness gives the evidence for one reader of the binlog, which starts at from.
-func (c *Catalog) Witness(from binlog.Position) stream.Witness {
-	return &witness{catalog: c, quietFrom: from, files: map[string]heldFile{}, tables: map[string]*snapshot[tableSet]{}}
+// Evidence gives the evidence for one reader of the binlog, which starts at from.
+func (c *Catalog) Evidence(from binlog.Position) *Evidence {
+	return &Evidence{catalog: c, quietFrom: from, files: map[string]heldFile{}, tables: map[string]*snapshot[tableSet]{}}
 }
 
 // Close frees what the catalog remembers. It keeps no connection between uses.

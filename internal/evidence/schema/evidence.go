@@ -14,8 +14,8 @@ import (
 	"binlogmend/internal/mysql/binlog"
 )
 
-// witness serves one reader, which may be reading files that the primary never had.
-type witness struct {
+// Evidence serves one reader, which may be reading files that the primary never had.
+type Evidence struct {
 	catalog *Catalog
 
 	format    *binlog.Format  // of the file being read
@@ -35,7 +35,7 @@ type heldFile struct {
 	lack error
 }
 
-func (w *witness) Saw(at binlog.Position, e binlog.Event, f *binlog.Format) {
+func (w *Evidence) Saw(at binlog.Position, e binlog.Event, f *binlog.Format) {
 	if e.Type() == binlog.FormatEvent {
 		if at.File != w.quietFrom.File {
 			maps.DeleteFunc(w.files, func(name string, _ heldFile) bool {
@@ -54,7 +54,7 @@ func (w *witness) Saw(at binlog.Position, e binlog.Event, f *binlog.Format) {
 	}
 }
 
-func (w *witness) Narrow(ctx context.Context, s *reading.Statement) error {
+func (w *Evidence) Narrow(ctx context.Context, s *reading.Statement) error {
 	if w.catalog.off.Load() {
 		proof.Lacking(s, "schema_evidence is off")
 		return nil
@@ -74,7 +74,7 @@ func start(s *reading.Statement) binlog.Position {
 }
 
 // inForce gives the schema under which a statement ran.
-func (w *witness) inForce(ctx context.Context, s *reading.Statement) (*proof.Schema, error) {
+func (w *Evidence) inForce(ctx context.Context, s *reading.Statement) (*proof.Schema, error) {
 	if w.checked != s.Transaction.File {
 		err := w.compare(ctx, s)
 		if err != nil && !isLack(err) {
@@ -97,7 +97,7 @@ func (w *witness) inForce(ctx context.Context, s *reading.Statement) (*proof.Sch
 	if !tables.to.SameSeries(start(s)) || !routines.to.SameSeries(start(s)) {
 		return nil, lackf("the primary's binlog has another name now, %s", tables.to.File)
 	}
-	h := &history{witness: w, statement: s}
+	h := &history{evidence: w, statement: s}
 	if err := h.load(ctx, slices.MaxFunc([]binlog.Position{start(s), tables.to, routines.to}, binlog.Position.Compare), schema.OneCache); err != nil {
 		return nil, err
 	}
@@ -117,17 +117,17 @@ func before55(version string) bool {
 }
 
 // file finds one of the primary's files as it is now.
-func (w *witness) file(ctx context.Context, name string) (*logFile, error) {
+func (w *Evidence) file(ctx context.Context, name string) (*logFile, error) {
 	held, known := w.files[name]
 	if !known {
-		dump, err := openDump(ctx, w.catalog.primary, binlog.Position{File: name, Offset: binlog.FirstOffset})
+		dump, err := openDump(ctx, w.catalog.log, binlog.Position{File: name, Offset: binlog.FirstOffset})
 		switch {
 		case isLack(err):
 			held.lack = err
 		case err != nil:
 			return nil, err
 		default:
-			held.logFile = w.catalog.file(identityOf(name, dump.Format))
+			held.logFile = w.catalog.file(identityOf(name, dump.Format()))
 			dump.Close()
 		}
 		w.files[name] = held
@@ -136,7 +136,7 @@ func (w *witness) file(ctx context.Context, name string) (*logFile, error) {
 }
 
 // contents gives what a file holds, at least as far as an offset.
-func (w *witness) contents(ctx context.Context, to binlog.Position, s *reading.Statement) (contents, error) {
+func (w *Evidence) contents(ctx context.Context, to binlog.Position, s *reading.Statement) (contents, error) {
 	f, err := w.file(ctx, to.File)
 	if err != nil {
 		return contents{}, err
@@ -145,11 +145,11 @@ func (w *witness) contents(ctx context.Context, to binlog.Position, s *reading.S
 	if to == start(s) && w.quietFrom.File == to.File {
 		quietFrom = w.quietFrom.Offset
 	}
-	return f.upTo(ctx, w.catalog.primary, quietFrom, to.Offset)
+	return f.upTo(ctx, w.catalog.log, quietFrom, to.Offset)
 }
 
 // compare makes sure that the primary's binlog has this statement in this place.
-func (w *witness) compare(ctx context.Context, s *reading.Statement) error {
+func (w *Evidence) compare(ctx context.Context, s *reading.Statement) error {
 	f, err := w.file(ctx, s.Transaction.File)
 	if err != nil {
 		return err
@@ -159,7 +159,7 @@ func (w *witness) compare(ctx context.Context, s *reading.Statement) error {
 	if own := identityOf(f.name, w.format); own.serverID != f.serverID || own.timestamp != f.timestamp && own.timestamp != 0 {
 		return another
 	}
-	dump, err := openDump(ctx, w.catalog.primary, s.Transaction)
+	dump, err := openDump(ctx, w.catalog.log, s.Transaction)
 	if err != nil {
 		return err
 	}
@@ -169,17 +169,17 @@ func (w *witness) compare(ctx context.Context, s *reading.Statement) error {
 		e, err := dump.Next()
 		var rows binlog.Rows
 		switch {
-		case errors.Is(err, io.EOF), err == nil && dump.At.File != f.name:
+		case errors.Is(err, io.EOF), err == nil && dump.At().File != f.name:
 			return another
 		case err != nil:
 			return dumpError(f.name, err)
-		case dump.At.Offset < s.Start:
+		case dump.At().Offset < s.Start:
 		case !mapped:
-			if mapped = dump.At.Offset == s.Start && e.Type() == binlog.TableMapEvent && e.Timestamp() == s.Timestamp; !mapped {
+			if mapped = dump.At().Offset == s.Start && e.Type() == binlog.TableMapEvent && e.Timestamp() == s.Timestamp; !mapped {
 				return another
 			}
 		case e.Type() == binlog.TableMapEvent:
-		case rows.Parse(e, dump.Format.Checksum) != nil || !bytes.HasPrefix(want, rows.Data):
+		case rows.Parse(e, dump.Format().Checksum) != nil || !bytes.HasPrefix(want, rows.Data):
 			return another
 		default:
 			want = want[len(rows.Data):]

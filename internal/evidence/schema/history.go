@@ -12,7 +12,7 @@ import (
 
 // history is the DDL around a statement.
 type history struct {
-	witness   *witness
+	evidence  *Evidence
 	statement *reading.Statement
 
 	past    []contents // its file and some before it, latest first
@@ -31,7 +31,7 @@ func (h *history) load(ctx context.Context, to binlog.Position, mayOverlap bool)
 		if name == to.File {
 			end = to
 		}
-		c, err := h.witness.contents(ctx, end, s)
+		c, err := h.evidence.contents(ctx, end, s)
 		if err != nil {
 			return err
 		}
@@ -87,7 +87,7 @@ func (h *history) goBack(ctx context.Context) (more bool, err error) {
 	if len(h.past) > maxFilesBack {
 		return false, lackf("it would take more than %d earlier binlog files to tell which schema was in force", maxFilesBack)
 	}
-	c, err := h.witness.contents(ctx, binlog.Position{File: name, Offset: wholeFile}, h.statement)
+	c, err := h.evidence.contents(ctx, binlog.Position{File: name, Offset: wholeFile}, h.statement)
 	if err == nil {
 		h.past = append(h.past, c)
 	}

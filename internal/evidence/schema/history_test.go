@@ -9,6 +9,7 @@ import (
 
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/mysql/wire"
+	"binlogmend/internal/primary"
 	"binlogmend/internal/stream"
 	"binlogmend/rewrite"
 	"binlogmend/test/corpus"
@@ -78,12 +79,12 @@ func TestDDLAroundAStatement(t *testing.T) {
 }
 
 func judgeAll(t *testing.T, server *testbed.Server) (findings []rewrite.Finding) {
-	primary := stream.NewPrimary(wire.Target{Address: server.Addr, User: testbed.User, Password: testbed.Password}, 1<<20)
-	defer primary.Close()
-	reader, err := primary.CatchUp(t.Context(), binlog.Position{File: "mysql-bin.000001", Offset: binlog.FirstOffset}, stream.Judge{
-		Storage: &stream.Storage{MemoryLimit: 1 << 20},
-		Witness: New(primary).Witness,
-		Observe: func(f *rewrite.Finding) { findings = append(findings, *f) },
+	log := primary.New(wire.Target{Address: server.Addr, User: testbed.User, Password: testbed.Password}, 1<<20)
+	defer log.Close()
+	reader, err := stream.NewSource(log).CatchUp(t.Context(), binlog.Position{File: "mysql-bin.000001", Offset: binlog.FirstOffset}, stream.Judge{
+		Storage:  &stream.Storage{MemoryLimit: 1 << 20},
+		Evidence: func(from binlog.Position) stream.Evidence { return New(log, log).Evidence(from) },
+		Observe:  func(f *rewrite.Finding) { findings = append(findings, *f) },
 	})
 	testbed.Must(t, err)
 	defer reader.Close()

@@ -13,7 +13,8 @@ import (
 
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/mysql/wire"
-	"binlogmend/internal/stream"
+	"binlogmend/internal/primary"
+	"binlogmend/internal/stop"
 )
 
 // identity tells a file from one of the same name on another server, or from before a RESET MASTER.
@@ -55,7 +56,7 @@ func newLogFile(id identity) *logFile {
 }
 
 // upTo gives the file's contents at least as far as an offset. The caller has seen no DDL from quietFrom to there.
-func (f *logFile) upTo(ctx context.Context, primary *stream.Primary, quietFrom, offset uint64) (c contents, err error) {
+func (f *logFile) upTo(ctx context.Context, log primary.Log, quietFrom, offset uint64) (c contents, err error) {
 	select {
 	case c = <-f.turn:
 		defer func() { f.turn <- c }()
@@ -67,7 +68,7 @@ func (f *logFile) upTo(ctx context.Context, primary *stream.Primary, quietFrom, 
 	case c.end >= quietFrom && c.firstLogged != 0:
 		c.end = offset
 	default:
-		if err = f.search(ctx, primary, &c); err == nil && c.next == "" && c.end < offset {
+		if err = f.search(ctx, log, &c); err == nil && c.next == "" && c.end < offset {
 			err = fmt.Errorf("the primary's binlog ends early, at %s:%d", f.name, c.end)
 		}
 	}
@@ -75,19 +76,19 @@ func (f *logFile) upTo(ctx context.Context, primary *stream.Primary, quietFrom, 
 }
 
 // search reads on to the end of the file, or of the binlog. What it has read counts even if it fails.
-func (f *logFile) search(ctx context.Context, primary *stream.Primary, c *contents) error {
-	dump, err := openDump(ctx, primary, binlog.Position{File: f.name, Offset: c.end})
+func (f *logFile) search(ctx context.Context, log primary.Log, c *contents) error {
+	dump, err := openDump(ctx, log, binlog.Position{File: f.name, Offset: c.end})
 	if err != nil {
 		return err
 	}
 	defer dump.Close()
-	if identityOf(f.name, dump.Format) != f.identity {
+	if identityOf(f.name, dump.Format()) != f.identity {
 		return fmt.Errorf("the primary's %s has been replaced", f.name)
 	}
 	if c.end == binlog.FirstOffset {
 		const created = binlog.HeaderSize + 2 + 50
-		field := binlog.NewCursor(dump.Format.Event[created:])
-		c.restart, c.end = field.Uint(4) != 0, c.end+uint64(len(dump.Format.Event))
+		field := binlog.NewCursor(dump.Format().Event[created:])
+		c.restart, c.end = field.Uint(4) != 0, c.end+uint64(len(dump.Format().Event))
 	}
 	for f.size.Load() <= maxFileSize {
 		e, err := dump.Next()
@@ -96,37 +97,37 @@ func (f *logFile) search(ctx context.Context, primary *stream.Primary, c *conten
 			return nil
 		case err != nil:
 			return dumpError(f.name, err)
-		case dump.At.File != f.name:
-			c.next = dump.At.File
+		case dump.At().File != f.name:
+			c.next = dump.At().File
 			return nil
 		case e.Type() == binlog.QueryEvent, e.Type() == binlog.CompressedQueryEvent:
 			f.noteQuery(c, dump, e)
 		}
-		c.end = dump.At.Offset + uint64(len(e))
+		c.end = dump.At().Offset + uint64(len(e))
 	}
 	return lackf("%s holds too much DDL to follow", f.name)
 }
 
-func (f *logFile) noteQuery(c *contents, dump *stream.Dump, e binlog.Event) {
+func (f *logFile) noteQuery(c *contents, dump primary.Dump, e binlog.Event) {
 	if c.firstLogged == 0 {
-		q, _ := binlog.ParseQuery(e, dump.Format.Checksum) // parseDDL deals with one that is malformed
+		q, _ := binlog.ParseQuery(e, dump.Format().Checksum) // parseDDL deals with one that is malformed
 		c.firstLogged = e.Timestamp() + q.Seconds
 	}
-	if d := parseDDL(dump.At, e, dump.Format.Checksum); d != nil {
+	if d := parseDDL(dump.At(), e, dump.Format().Checksum); d != nil {
 		c.ddl = append(c.ddl, d)
 		f.size.Add(int64(d.size))
 	}
 }
 
 // openDump starts a dump that ends with the binlog, and reads its Format_description.
-func openDump(ctx context.Context, primary *stream.Primary, from binlog.Position) (*stream.Dump, error) {
-	dump, err := primary.Dump(ctx, from, 0)
-	if stream.Lasting(err) {
+func openDump(ctx context.Context, log primary.Log, from binlog.Position) (primary.Dump, error) {
+	dump, err := log.Dump(ctx, from, 0)
+	if stop.Is(err) {
 		return nil, dumpError(from.File, err)
 	} else if err != nil {
 		return nil, err
 	}
-	if _, err = dump.Next(); err == nil && dump.Format == nil {
+	if _, err = dump.Next(); err == nil && dump.Format() == nil {
 		err = io.ErrUnexpectedEOF
 	}
 	if err != nil {
@@ -141,7 +142,7 @@ func dumpError(file string, err error) error {
 	switch code := wire.Code(err); {
 	case code == mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR, code == mysql.ER_ACCESS_DENIED_ERROR:
 		return lack("the account cannot search the binlog for DDL: GRANT REPLICATION SLAVE ON *.* to it")
-	case stream.Lasting(err):
+	case stop.Is(err):
 		return lackf("the primary cannot show its %s, to be searched for DDL (%v)", file, err)
 	}
 	return err

@@ -12,8 +12,8 @@ import (
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/mysql/sqltext"
 	"binlogmend/internal/mysql/wire"
+	"binlogmend/internal/primary"
 	"binlogmend/internal/primary/grants"
-	"binlogmend/internal/stream"
 )
 
 // session reads the schema over one connection.
@@ -61,7 +61,7 @@ func (c *session) begin(ctx context.Context) (binlog.Position, error) {
 	if _, err := c.query(ctx, "SET NAMES utf8, sql_mode = '', sql_select_limit = 18446744073709551615"); err != nil {
 		return binlog.Position{}, err
 	}
-	end, err := stream.EndOfLog(ctx, c.client)
+	end, err := primary.EndOfLog(ctx, c.client)
 	if wire.Code(err) == mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR {
 		missing = append(missing, "REPLICATION CLIENT")
 	}
@@ -76,7 +76,7 @@ func (c *session) begin(ctx context.Context) (binlog.Position, error) {
 }
 
 func (c *session) endOfLog(ctx context.Context) (binlog.Position, error) {
-	end, err := stream.EndOfLog(ctx, c.client)
+	end, err := primary.EndOfLog(ctx, c.client)
 	if err == nil && end.File == "" {
 		err = lack("the primary has no binlog")
 	}

@@ -25,7 +25,7 @@ const (
 )
 
 // snapshots gives a statement's tables and the stored programs, as they were at that statement or later.
-func (w *witness) snapshots(ctx context.Context, s *reading.Statement, oneCache bool) (*snapshot[tableSet], *snapshot[*proof.Routines], error) {
+func (w *Evidence) snapshots(ctx context.Context, s *reading.Statement, oneCache bool) (*snapshot[tableSet], *snapshot[*proof.Routines], error) {
 	names := make([]binlog.TableName, len(s.Tables))
 	var key strings.Builder
 	for i, t := range s.Tables {
@@ -44,7 +44,7 @@ func (w *witness) snapshots(ctx context.Context, s *reading.Statement, oneCache 
 }
 
 // refresh takes a new snapshot unless the old one, if any, will do for a statement.
-func refresh[T any](ctx context.Context, w *witness, s *reading.Statement, old *snapshot[T], read func(*session) (T, error)) (*snapshot[T], error) {
+func refresh[T any](ctx context.Context, w *Evidence, s *reading.Statement, old *snapshot[T], read func(*session) (T, error)) (*snapshot[T], error) {
 	switch {
 	case old == nil:
 	case old.lack != nil:

@@ -71,11 +71,11 @@ func New(from binlog.Position, replica Replica) (*Cursor, error) {
 	case !ok && !strings.Contains(from.File, marker):
 		return c, nil
 	case !ok:
-		return nil, &Lost{from, "this version does not know such a detour"}
+		return nil, lost(from, "this version does not know such a detour")
 	case !replica.Server:
-		return nil, &Lost{from, fmt.Sprintf("only a server can read a detour; this one starts at %s", name.Start)}
+		return nil, lost(from, fmt.Sprintf("only a server can read a detour; this one starts at %s", name.Start))
 	case from.Offset < name.Start.Offset || name.Start.Offset <= binlog.FirstOffset:
-		return nil, &Lost{from, "the offset lies outside the detour"}
+		return nil, lost(from, "the offset lies outside the detour")
 	}
 	c.at, c.detour, c.file, c.read, c.resume, c.active = name.Start, name, from.File, name.Start.Offset, from.Offset, true
 	return c, nil
@@ -115,7 +115,7 @@ func (c *Cursor) StartFile(file string, format *binlog.Format) error {
 		return err
 	}
 	if file == c.at.File && c.at.Offset > binlog.FirstOffset {
-		return &Lost{c.at, "no event starts there"}
+		return lost(c.at, "no event starts there")
 	}
 	// Only after a crash is a detour still open here, and then perhaps inside a transaction: this one Rotate ends it.
 	c.at, c.file = binlog.Position{File: file, Offset: binlog.FirstOffset}, ""

@@ -9,19 +9,11 @@ import (
 	"math"
 
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/stop"
 )
 
-// Lost is a position from which a replica cannot safely go on.
-type Lost struct {
-	At    binlog.Position
-	Cause string
-}
-
-// Error names the cure early, because a 5.1 replica shows only 128 characters.
-func (l *Lost) Error() string {
-	return "stop at " + l.At.String() + ": restart from the executed position: " + l.Cause +
-		"; CHANGE MASTER TO the Relay_Master_Log_File and Exec_Master_Log_Pos of SHOW SLAVE STATUS"
-}
+// lost is the stop at a position from which a replica cannot safely go on.
+func lost(at binlog.Position, cause string) error { return stop.At(at, stop.LostPosition, cause) }
 
 // Has reports whether the replica came with some or all of a step that starts
 // at a true offset. Such a step goes to Resume, not to Pass.
@@ -32,7 +24,7 @@ func (c *Cursor) Has(start uint64) bool {
 // CheckResumed is called at the end of a file or of the log, by which the replica's position must have been found.
 func (c *Cursor) CheckResumed() error {
 	if c.file != "" && c.read < c.resume {
-		return &Lost{c.Read(), "the detour ends before that offset"}
+		return lost(c.Read(), "the detour ends before that offset")
 	}
 	return nil
 }
@@ -42,7 +34,7 @@ func (c *Cursor) CheckResumed() error {
 func (c *Cursor) Resume(s *Step, events io.Reader, refusal error) (has uint64, err error) {
 	switch {
 	case refusal != nil && c.file != "":
-		err = &Lost{c.Read(), "the rules or the evidence that made this detour have changed (" + refusal.Error() + ")"}
+		err = lost(c.Read(), "the rules or the evidence that made this detour have changed ("+refusal.Error()+")")
 	case refusal != nil:
 		err = refusal
 	case c.file != "":
@@ -61,11 +53,11 @@ func (c *Cursor) resumeDetour(s *Step, events io.Reader) (uint64, error) {
 	first := s.Start <= c.detour.Start.Offset
 	switch {
 	case s.Skip, !c.admits(s), first && s.Digest != c.detour.Digest:
-		return 0, &Lost{c.Read(), "the rules or the evidence that made this detour have changed"}
+		return 0, lost(c.Read(), "the rules or the evidence that made this detour have changed")
 	case s.Outside, s.Start != c.at.Offset, first && !s.split():
-		return 0, &Lost{c.Read(), "the binlog holds no such detour"}
+		return 0, lost(c.Read(), "the binlog holds no such detour")
 	case c.read+s.Size > c.resume+math.MaxUint32:
-		return 0, &Lost{c.Read(), "the offset may have passed 4 GiB and begun again"}
+		return 0, lost(c.Read(), "the offset may have passed 4 GiB and begun again")
 	case c.read+s.Size <= c.resume:
 		return s.Size, nil
 	}
@@ -83,9 +75,9 @@ func (c *Cursor) resumeTrue(s *Step, events io.Reader) (uint64, error) {
 	switch {
 	case err != nil, !c.replica.Server:
 	case s.Skip:
-		err = &Lost{c.at, fmt.Sprintf("the replica has half of the transaction at %s, which a rule skips", start)}
+		err = lost(c.at, fmt.Sprintf("the replica has half of the transaction at %s, which a rule skips", start))
 	case s.split() && !committed:
-		err = &Lost{c.at, fmt.Sprintf("the replica got the first half of the damaged transaction at %s from elsewhere", start)}
+		err = lost(c.at, fmt.Sprintf("the replica got the first half of the damaged transaction at %s from elsewhere", start))
 	case s.split():
 		c.enter(Name{start, s.Digest}, s.Start+has)
 	}
@@ -105,7 +97,7 @@ func (c *Cursor) find(events io.Reader, match func(e binlog.Event, end uint64) b
 	for end := uint64(0); ; {
 		header, err := in.Peek(binlog.HeaderSize)
 		if errors.Is(err, io.EOF) {
-			return 0, &Lost{c.Read(), "no event starts there"}
+			return 0, lost(c.Read(), "no event starts there")
 		} else if err != nil {
 			return 0, err
 		}

@@ -9,17 +9,18 @@ import (
 	"testing/iotest"
 
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/stop"
 	"binlogmend/internal/stream/detour"
 	"binlogmend/test/forge"
 )
 
 func wantLost(t *testing.T, err error, cause string) {
 	t.Helper()
-	lost, ok := errors.AsType[*detour.Lost](err)
-	if !ok || !strings.Contains(lost.Cause, cause) {
+	lost, ok := stop.As(err)
+	if !ok || lost.Reason != stop.LostPosition || !strings.Contains(lost.Detail, cause) {
 		t.Fatalf("the error is %v, want a lost position and %q", err, cause)
 	}
-	if shown := fmt.Sprintf("%.128s", "binlogmend: "+err.Error()); !strings.Contains(shown, "restart from the executed position") {
+	if shown := fmt.Sprintf("%.128s", lost.Message()); !strings.Contains(shown, "restart from the executed position") {
 		t.Errorf("a 5.1 replica shows no cure: %s", shown)
 	}
 }

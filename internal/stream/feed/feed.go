@@ -15,12 +15,13 @@ import (
 	"time"
 
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/stop"
 	"binlogmend/internal/stream"
 )
 
 // Feed holds a dump on the primary while it has members.
 type Feed struct {
-	primary  *stream.Primary
+	source   *stream.Source
 	judge    stream.Judge
 	serverID uint32
 	limit    int64
@@ -32,9 +33,9 @@ type Feed struct {
 }
 
 // New makes a feed whose dump waits under serverID, with a window of limit bytes.
-func New(primary *stream.Primary, judge stream.Judge, serverID uint32, limit int64, log *slog.Logger) *Feed {
+func New(source *stream.Source, judge stream.Judge, serverID uint32, limit int64, log *slog.Logger) *Feed {
 	judge.MaxHeld = limit / 4 // a larger transaction spills, or it would push every member out of the window
-	return &Feed{primary: primary, judge: judge, serverID: serverID, limit: limit, log: log}
+	return &Feed{source: source, judge: judge, serverID: serverID, limit: limit, log: log}
 }
 
 // Join attaches a replica that has just read to the end of the binlog, at from.
@@ -93,7 +94,7 @@ func (f *Feed) fill(ctx context.Context, w *window, from binlog.Position) {
 		defer f.mu.Unlock()
 		f.end(w)
 	}()
-	if err := f.read(ctx, w, from); stream.Lasting(err) {
+	if err := f.read(ctx, w, from); stop.Is(err) {
 		f.log.Warn("the shared dump has ended", "cause", err)
 	} else if ctx.Err() == nil {
 		f.log.Warn("the shared dump has ended", "cause", err, "server_id", f.serverID,
@@ -102,7 +103,7 @@ func (f *Feed) fill(ctx context.Context, w *window, from binlog.Position) {
 }
 
 func (f *Feed) read(ctx context.Context, w *window, from binlog.Position) error {
-	reader, err := f.primary.Follow(ctx, from, f.serverID, f.judge)
+	reader, err := f.source.Follow(ctx, from, f.serverID, f.judge)
 	if err != nil {
 		return err
 	}

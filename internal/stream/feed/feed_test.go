@@ -10,6 +10,7 @@ import (
 
 	"binlogmend/internal/command/demo/fileprimary"
 	"binlogmend/internal/mysql/wire"
+	"binlogmend/internal/primary"
 	"binlogmend/internal/stream"
 	"binlogmend/internal/stream/feed"
 	"binlogmend/rewrite"
@@ -29,11 +30,11 @@ func TestAPanicWhileJudgingEndsOnlyTheSharedDump(t *testing.T) {
 	serving.Go(func() { served.Serve(t.Context(), listener) })
 	t.Cleanup(serving.Wait)
 
-	primary := stream.NewPrimary(wire.Target{Address: listener.Addr().String(), User: fileprimary.User}, 1<<20)
+	primary := primary.New(wire.Target{Address: listener.Addr().String(), User: fileprimary.User}, 1<<20)
 	defer primary.Close()
 	judge := stream.Judge{Storage: &stream.Storage{MemoryLimit: 1 << 20}, Observe: func(*rewrite.Finding) { panic("a fault") }}
 	var logged strings.Builder
-	f := feed.New(primary, judge, 9001, 1<<20, slog.New(slog.NewTextHandler(&logged, nil)))
+	f := feed.New(stream.NewSource(primary), judge, 9001, 1<<20, slog.New(slog.NewTextHandler(&logged, nil)))
 	member := f.Join(testbed.Origin)
 	for err == nil {
 		var more <-chan struct{}

@@ -212,11 +212,11 @@ func TestProgressAndCancellingInsideOneTransaction(t *testing.T) {
 	}
 }
 
-type awayWitness struct{ asked *int }
+type awayEvidence struct{ asked *int }
 
-func (awayWitness) Saw(binlog.Position, binlog.Event, *binlog.Format) {}
+func (awayEvidence) Saw(binlog.Position, binlog.Event, *binlog.Format) {}
 
-func (w awayWitness) Narrow(context.Context, *reading.Statement) error {
+func (w awayEvidence) Narrow(context.Context, *reading.Statement) error {
 	*w.asked++
 	return errors.New("connection refused")
 }
@@ -225,7 +225,7 @@ func TestRulesCountWhileThePrimaryIsAway(t *testing.T) {
 	file := forge.File(false, "mysql-bin.000002", forge.Twins, forge.Twins)
 	events, asked := forge.Events(file), 0
 	judge := setup.Offline()
-	judge.Witness = func(binlog.Position) stream.Witness { return awayWitness{&asked} }
+	judge.Evidence = func(binlog.Position) stream.Evidence { return awayEvidence{&asked} }
 	rules := rewrite.NewRules(rewrite.Rule{
 		At:   in(1, forge.Start(events[len(events)-3])),
 		Rows: []rewrite.Table{{Database: "shop", Name: "audit"}, {Database: "shop", Name: "outbox"}},

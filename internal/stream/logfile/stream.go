@@ -18,7 +18,7 @@ type judged struct {
 	whole     binlog.Position // the end of the last whole transaction
 	repaired  bool            // the events came through a detour, where the rules have done their work
 
-	noSchema   bool // a witness has failed
+	noSchema   bool // a evidence has failed
 	lostSchema func(Place, error)
 }
 
@@ -38,10 +38,10 @@ func (s *judged) begin(ctx context.Context, at binlog.Position, format *binlog.F
 func (s *judged) judge(file string) stream.Judge {
 	judge, given := s.options.Judge, s.options.Judge
 	// Without the primary's file, nothing can say which schema was in force.
-	if judge.Witness = nil; given.Witness != nil && file != UnknownFile {
-		judge.Witness = func(from binlog.Position) stream.Witness {
-			if w := given.Witness(from); w != nil {
-				return optionalWitness{w, s}
+	if judge.Evidence = nil; given.Evidence != nil && file != UnknownFile {
+		judge.Evidence = func(from binlog.Position) stream.Evidence {
+			if w := given.Evidence(from); w != nil {
+				return optionalEvidence{w, s}
 			}
 			return nil
 		}
@@ -63,16 +63,16 @@ func (s *judged) judge(file string) stream.Judge {
 	return judge
 }
 
-// optionalWitness does without a primary that is away: files are often all that is left of it.
-type optionalWitness struct {
-	stream.Witness
+// optionalEvidence does without a primary that is away: files are often all that is left of it.
+type optionalEvidence struct {
+	stream.Evidence
 	stream *judged
 }
 
-func (w optionalWitness) Narrow(ctx context.Context, statement *reading.Statement) error {
+func (w optionalEvidence) Narrow(ctx context.Context, statement *reading.Statement) error {
 	s := w.stream
 	if !s.noSchema {
-		err := w.Witness.Narrow(ctx, statement)
+		err := w.Evidence.Narrow(ctx, statement)
 		if err == nil || ctx.Err() != nil {
 			return err
 		}
@@ -148,7 +148,7 @@ func (s *judged) endFile(ctx context.Context) error {
 }
 
 // close drops the open unit. What comes next gets a new assembler, since the
-// old one's witness must not believe that it saw all that lay between.
+// old one's evidence must not believe that it saw all that lay between.
 func (s *judged) close() {
 	if s.assembler != nil {
 		s.assembler.Close()
