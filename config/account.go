@@ -13,8 +13,10 @@ type Account struct {
 	User string
 	Hash []byte // SHA1(SHA1(password)); empty for an empty password
 
-	from    []netip.Prefix
-	ignores []pattern
+	queries  bool
+	password string // kept only for queries
+	from     []netip.Prefix
+	ignores  []pattern
 }
 
 // Allows says whether the account may log in from an address.
@@ -22,6 +24,9 @@ func (a Account) Allows(address netip.Addr) bool {
 	address = address.Unmap().WithZone("")
 	return len(a.from) == 0 || slices.ContainsFunc(a.from, func(p netip.Prefix) bool { return p.Contains(address) })
 }
+
+// Queries says whether the account's other statements go to the primary, and gives the password to log in there.
+func (a Account) Queries() (password string, allowed bool) { return a.password, a.queries }
 
 // Ignores says whether the account's replicas filter a table out.
 func (a Account) Ignores(database, table string) bool {
@@ -48,9 +53,21 @@ func parseAccounts(v value) (accounts []Account) {
 		for _, entry := range s.get("ignores").list() {
 			a.ignores = append(a.ignores, entry.pattern())
 		}
+		a.queries = s.get("queries").boolean(false)
+		if a.queries {
+			a.password = s.plainPassword()
+		}
 		accounts = append(accounts, a)
 	}
 	return accounts
+}
+
+func (s section) plainPassword() string {
+	password, from := s.password()
+	if hashPattern.MatchString(password) {
+		from.fail("is a password's hash, but queries: true logs in to the primary as this account: give the password itself")
+	}
+	return password
 }
 
 // passwordHash takes a *HASH for what it is under any of the keys, so that it can come from a file too.

@@ -34,6 +34,10 @@ type Config struct {
 	SpillDir       string
 	Limits         Limits
 	Log            Log
+	DumpLimit      int      // limits.dumps; 0 is the default
+	DataDir        string   // for decisions and the archive; empty stores nothing
+	Archive        *Archive // nil is off
+	Witness        *Witness // nil is off
 }
 
 // Primary is the server whose binlog is mended.
@@ -68,6 +72,7 @@ func Default() *Config {
 		// Far above the ids that people choose, and still positive in a signed column.
 		ServerID:       1<<30 + rand.Uint32N(1<<30),
 		SchemaEvidence: true,
+		DumpLimit:      4,
 		SpillDir:       os.TempDir(),
 		Limits: Limits{
 			Connections: 1000,
@@ -132,7 +137,14 @@ func parse(top section, hasPrimary bool) (*Config, error) {
 	if dir := top.get("spill_dir"); dir.present() {
 		c.SpillDir = dir.path()
 	}
-	c.Limits.parse(top.get("limits"))
+	if dir := top.get("data_dir"); dir.present() {
+		c.DataDir = dir.path()
+	}
+	c.Archive = parseArchive(top.get("archive"), c.DataDir)
+	c.Witness = parseWitness(top.get("witness"), c.DataDir)
+	limits := top.get("limits").section()
+	c.Limits.parse(limits)
+	c.DumpLimit = int(limits.get("dumps").integer(int64(c.DumpLimit), 1, 1000))
 	c.Log = parseLog(top.get("log"))
 	if top.file.err != nil {
 		return nil, top.file.err
@@ -175,8 +187,7 @@ func parsePrimary(v value) Primary {
 	return p
 }
 
-func (l *Limits) parse(v value) {
-	s := v.section()
+func (l *Limits) parse(s section) {
 	l.Connections = int(s.get("connections").integer(int64(l.Connections), 1, 1_000_000))
 	l.LoginTime = s.get("login_time").duration(l.LoginTime)
 	l.LoginPacket = s.get("login_packet").size(l.LoginPacket)

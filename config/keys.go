@@ -10,14 +10,17 @@ import (
 
 // keysOf lists the keys of each section.
 var keysOf = map[string][]string{
-	"":            {"listen", "server_id", "primary", "accounts", "tls", "http", "schema_evidence", "rules", "heal", "spill_dir", "limits", "log"},
+	"":            {"listen", "server_id", "primary", "accounts", "tls", "http", "schema_evidence", "rules", "heal", "spill_dir", "data_dir", "archive", "witness", "limits", "log"},
 	"primary":     {"address", "user", "password", "password_file", "password_env", "tls"},
 	"primary.tls": {"ca", "cert", "key", "server_name", "legacy"},
-	"accounts":    {"user", "password", "password_file", "password_env", "password_hash", "from", "ignores"},
+	"accounts":    {"user", "password", "password_file", "password_env", "password_hash", "from", "ignores", "queries"},
 	"tls":         {"cert", "key", "client_ca", "required", "legacy"},
+	"archive":     {"keep", "max_size"},
+	"witness":     {"address", "user", "password", "password_file", "password_env", "tls", "wait"},
+	"witness.tls": {"ca", "cert", "key", "server_name", "legacy"},
 	"http":        {"listen"},
 	"rules":       {"at", "between", "rows", "skip"},
-	"limits":      {"connections", "login_time", "login_packet", "stall_time", "event", "memory", "feed", "spill"},
+	"limits":      {"connections", "login_time", "login_packet", "stall_time", "event", "memory", "feed", "spill", "dumps"},
 	"log":         {"format", "level"},
 }
 
