@@ -47,11 +47,11 @@ func sample() Status {
 	return Status{
 		Primary: Primary{Address: "db1:3306", Reachable: true, Version: "5.1.45-log", Position: "mysql-bin.000042:9000"},
 		Replicas: []Replica{
-			{2, "repl", "10.0.0.2:4001", Live, "mysql-bin.000042:9000", "mysql-bin.0-detour-000042-1183", 0, 2048, "", since},
-			{3, "repl", "10.0.0.3:4002", Stopped, "mysql-bin.000042:1086", "", 75.2, 1086, "twins", since},
+			{ServerID: 2, User: "repl", Address: "10.0.0.2:4001", State: Live, Position: "mysql-bin.000042:9000", Detour: "mysql-bin.0-detour-000042-1183", LagSeconds: 0, BytesSent: 2048, LastError: "", Since: since},
+			{ServerID: 3, User: "repl", Address: "10.0.0.3:4002", State: Stopped, Position: "mysql-bin.000042:1086", Detour: "", LagSeconds: 75.2, BytesSent: 1086, LastError: "twins", Since: since},
 		},
 		BadTables: []BadTable{{"shop.audit", 0, "mysql-bin.000042:1183", "FLUSH LOCAL TABLES `shop`.`audit`"}},
-		Totals:    Totals{9000, 3134, []Repairs{{"split", "bytes", 4}}, map[string]uint64{"twins": 1}, 5, 6, 7, 8, 9},
+		Totals:    Totals{BytesIn: 9000, BytesOut: 3134, Repairs: []Repairs{{"split", "bytes", 4}}, Stops: map[string]uint64{"twins": 1}, RefusedLogins: 5, Heals: 6, DumpThreads: 7, FeedBytes: 8, SpillBytes: 9},
 	}
 }
 

@@ -21,6 +21,13 @@ type Status struct {
 	Replicas  []Replica  `json:"replicas"` // stopped ones stay listed
 	BadTables []BadTable `json:"bad_tables"`
 	Totals    Totals     `json:"totals"`
+
+	Stops     []Stop            `json:"stops"`     // the latest, oldest first, also of replicas that have come back
+	Rules     []Rule            `json:"rules"`     // in the config
+	Decisions map[string]uint64 `json:"decisions"` // stored under data_dir, by kind; null without one
+	Witness   *Witness          `json:"witness"`   // null if there is none
+	Archive   *Archive          `json:"archive"`   // null if there is none
+	Config    string            `json:"config"`    // the file's path, for commands to copy; empty if it is not known
 }
 
 // Primary is what the proxy last learned of the primary.
@@ -41,6 +48,7 @@ const (
 	CatchingUp State = "catching up" // reading history
 	Live       State = "live"        // at the end of the binlog
 	Stopped    State = "stopped"     // was sent error 1236, and has not come back
+	Gone       State = "gone"        // has disconnected, and has not come back
 )
 
 // Replica is one reader of the proxy.
@@ -55,6 +63,54 @@ type Replica struct {
 	BytesSent  uint64    `json:"bytes_sent"`
 	LastError  string    `json:"last_error"`
 	Since      time.Time `json:"since"` // when it connected or, if stopped, when it stopped
+
+	Client   bool   `json:"client"`    // it is no server, but such as mysqlbinlog
+	Waiting  string `json:"waiting"`   // one word on why it is sent nothing though the primary has more; empty otherwise
+	Cause    string `json:"cause"`     // the same in full
+	StopCode string `json:"stop_code"` // such as BM01, if it is stopped
+	Next     string `json:"next"`      // the operator's next step, if it is stopped
+}
+
+// Stop is a time that a replica was stopped.
+type Stop struct {
+	Time     time.Time `json:"time"` // the latest, if it was stopped there again
+	Count    uint64    `json:"count"`
+	ServerID uint32    `json:"server_id"`
+	Address  string    `json:"address"`
+	Code     string    `json:"code"`
+	Reason   string    `json:"reason"`
+	Position string    `json:"position"`
+	Tables   []string  `json:"tables"`
+	Message  string    `json:"message"`
+}
+
+// Rule is a rule of the config.
+type Rule struct {
+	Line int    `json:"line"`
+	Text string `json:"text"`
+	Uses uint64 `json:"uses"` // since the process started
+}
+
+// Witness is the replica that helps to settle twins.
+type Witness struct {
+	Address        string  `json:"address"`
+	WaitingSeconds float64 `json:"waiting_seconds"` // for which the stream has been held for it; 0 if it is not
+	Rounds         uint64  `json:"rounds"`
+	Failures       uint64  `json:"failures"`
+	LastError      string  `json:"last_error"` // empty after a round that succeeded
+}
+
+// Archive is the copy of the primary's binlog under data_dir.
+type Archive struct {
+	From        string    `json:"from"` // FILE:OFFSET; empty while it holds nothing
+	To          string    `json:"to"`
+	Oldest      time.Time `json:"oldest"` // when the primary began its first file
+	Files       int       `json:"files"`
+	Bytes       int64     `json:"bytes"`
+	MaxBytes    int64     `json:"max_bytes"`
+	BehindBytes int64     `json:"behind_bytes"` // the primary's end, when last known
+	Error       string    `json:"error"`        // why it is not being written
+	SetAside    []string  `json:"set_aside"`    // folders with other histories
 }
 
 // BadTable is a table that was seen with a bad id.
@@ -73,6 +129,7 @@ type Totals struct {
 	Stops         map[string]uint64 `json:"stops"` // by reason
 	RefusedLogins uint64            `json:"refused_logins"`
 	Heals         uint64            `json:"heals"`
+	FailedHeals   uint64            `json:"failed_heals"`
 	DumpThreads   int64             `json:"dump_threads"` // on the primary
 	FeedBytes     int64             `json:"feed_bytes"`
 	SpillBytes    int64             `json:"spill_bytes"`
