@@ -34,7 +34,7 @@ type Config struct {
 	SpillDir       string
 	Limits         Limits
 	Log            Log
-	DumpLimit      int      // limits.dumps; 0 is the default
+	DumpLimit      int      // limits.dumps; 0 stands for the default
 	DataDir        string   // for decisions and the archive; empty stores nothing
 	Archive        *Archive // nil is off
 	Witness        *Witness // nil is off
@@ -72,7 +72,6 @@ func Default() *Config {
 		// Far above the ids that people choose, and still positive in a signed column.
 		ServerID:       1<<30 + rand.Uint32N(1<<30),
 		SchemaEvidence: true,
-		DumpLimit:      4,
 		SpillDir:       os.TempDir(),
 		Limits: Limits{
 			Connections: 1000,
@@ -144,7 +143,7 @@ func parse(top section, hasPrimary bool) (*Config, error) {
 	c.Witness = parseWitness(top.get("witness"), c.DataDir)
 	limits := top.get("limits").section()
 	c.Limits.parse(limits)
-	c.DumpLimit = int(limits.get("dumps").integer(int64(c.DumpLimit), 1, 1000))
+	c.DumpLimit = int(limits.get("dumps").integer(0, 1, 1000))
 	c.Log = parseLog(top.get("log"))
 	if top.file.err != nil {
 		return nil, top.file.err
@@ -180,7 +179,8 @@ func parsePrimary(v value) Primary {
 		User:    s.need("user", "add an account of the primary that has REPLICATION SLAVE").text(),
 	}
 	var from value
-	if p.Password, from = s.password(); hashPattern.MatchString(p.Password) {
+	p.Password, from = s.password()
+	if hashPattern.MatchString(p.Password) {
 		from.fail("is a password's hash, which cannot log in to the primary: give the password itself")
 	}
 	p.TLS = parsePrimaryTLS(s.get("tls"), p.Address)

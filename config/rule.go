@@ -100,7 +100,8 @@ func (v value) position() (file string, offset uint64) {
 		v.refuse("is no binlog position: write FILE:OFFSET, such as mysql-bin.000042:1086")
 		return "", 0
 	}
-	if file = s[:colon]; strings.Contains(file, "/") || strings.Contains(file, "-detour-") {
+	file = s[:colon]
+	if strings.Contains(file, "/") || strings.Contains(file, "-detour-") {
 		v.refuse("is not in one of the primary's files: copy the position from the stop's message, with no folder")
 	}
 	return file, offset

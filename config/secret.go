@@ -24,7 +24,8 @@ func (s section) password() (password string, from value) {
 		if from.present() {
 			v.fail("contradicts " + from.key + ": keep one of them")
 		}
-		switch from = v; key {
+		from = v
+		switch key {
 		case "password_file":
 			password = v.secretFromFile()
 		case "password_env":

@@ -32,7 +32,8 @@ var (
 func parseTop(name string, raw []byte) (section, error) {
 	f := &file{name: name, aliased: map[*yaml.Node]bool{}}
 	f.lines = strings.Split(decode(raw), "\n")
-	if f.checkCharacters(); f.err != nil {
+	f.checkCharacters()
+	if f.err != nil {
 		return section{}, f.err
 	}
 	text := bareHash.ReplaceAllString(strings.Join(f.lines, "\n"), "$1'$2'$3")

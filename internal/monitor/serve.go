@@ -105,6 +105,7 @@ func (s Status) tidy() Status {
 	s.Totals.Repairs = sorted(s.Totals.Repairs, func(a, b Repairs) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Evidence, b.Evidence))
 	})
+	s.Stops, s.Rules = append([]Stop{}, s.Stops...), append([]Rule{}, s.Rules...)
 	if s.Totals.Stops == nil {
 		s.Totals.Stops = map[string]uint64{}
 	}

@@ -24,10 +24,10 @@ type Status struct {
 
 	Stops     []Stop            `json:"stops"`     // the latest, oldest first, also of replicas that have come back
 	Rules     []Rule            `json:"rules"`     // in the config
-	Decisions map[string]uint64 `json:"decisions"` // stored under data_dir, by kind; null without one
-	Witness   *Witness          `json:"witness"`   // null if there is none
-	Archive   *Archive          `json:"archive"`   // null if there is none
-	Config    string            `json:"config"`    // the file's path, for commands to copy; empty if it is not known
+	Decisions map[string]uint64 `json:"decisions,omitzero"` // stored under data_dir, by kind; absent without one
+	Witness   *Witness          `json:"witness,omitzero"`   // absent if there is none
+	Archive   *Archive          `json:"archive,omitzero"`   // absent if there is none
+	Config    string            `json:"config,omitzero"`    // the file's path, for commands to copy; empty if it is not known
 }
 
 // Primary is what the proxy last learned of the primary.
