@@ -33,7 +33,8 @@ func BenchmarkCatchUp(b *testing.B) {
 				for err == nil {
 					_, err = d.events.Next()
 				}
-				if d.close(); !errors.Is(err, io.EOF) {
+				d.close()
+				if !errors.Is(err, io.EOF) {
 					b.Fatal(err)
 				}
 			}

@@ -100,7 +100,8 @@ func (s *session) catchUp(ctx context.Context, out *sender, checked bool) (err e
 	defer reader.Close()
 	for err == nil && ctx.Err() == nil {
 		var batch *stream.Batch
-		if batch, err = reader.Next(ctx); errors.Is(err, io.EOF) {
+		batch, err = reader.Next(ctx)
+		if errors.Is(err, io.EOF) {
 			return out.reachedEnd()
 		} else if err == nil {
 			err = out.send(batch, batch.Units)

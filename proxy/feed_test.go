@@ -39,7 +39,8 @@ func TestReplicasThatAreCaughtUpShareOneDumpThread(t *testing.T) {
 			d.reach(t, source)
 		}
 	}
-	if read = p.BytesIn() - read; source.Dumps() != 1 || read > 3<<20 {
+	read = p.BytesIn() - read
+	if source.Dumps() != 1 || read > 3<<20 {
 		t.Errorf("%d dump threads read %d bytes", source.Dumps(), read)
 	}
 

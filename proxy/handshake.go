@@ -116,7 +116,8 @@ func (h *handshake) assign(name, value string) bool {
 		if value == "@@global.binlog_checksum" {
 			value = h.facts.Variables["binlog_checksum"]
 		}
-		if h.checksum = "NONE"; strings.EqualFold(value, "CRC32") {
+		h.checksum = "NONE"
+		if strings.EqualFold(value, "CRC32") {
 			h.checksum = "CRC32"
 		}
 	case "master_heartbeat_period", "source_heartbeat_period":

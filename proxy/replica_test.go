@@ -143,12 +143,14 @@ func (r *replica) take(e binlog.Event) error {
 		if err != nil {
 			return err
 		}
-		if r.checksum = format.Checksum; e.LogPos() == 0 {
+		r.checksum = format.Checksum
+		if e.LogPos() == 0 {
 			return nil
 		}
 		r.open = false
 	}
-	if r.read.Offset += uint64(len(e)); r.client {
+	r.read.Offset += uint64(len(e))
+	if r.client {
 		r.read.Offset = uint64(e.LogPos())
 	}
 	if !r.inDetour() && r.read.Offset != uint64(e.LogPos()) {
@@ -197,7 +199,8 @@ func (r *replica) apply(e binlog.Event) error {
 		if err := rows.Parse(e, r.checksum); err != nil {
 			return err
 		}
-		if r.applied.rows(r.tables[e.TableID()], rows.Data); e.EndsStatement() {
+		r.applied.rows(r.tables[e.TableID()], rows.Data)
+		if e.EndsStatement() {
 			clear(r.tables)
 		}
 	}

@@ -106,7 +106,8 @@ func (o *sender) sendUnit(b *stream.Batch, u *stream.Unit) error {
 		if err != nil {
 			return err
 		}
-		if events = events.After(has); o.session.server && u.Renumbered && o.cursor.Read().File == b.File && events.Size() > 0 {
+		events = events.After(has)
+		if o.session.server && u.Renumbered && o.cursor.Read().File == b.File && events.Size() > 0 {
 			o.session.log.Warn("a replica resumed inside a mended transaction: if it got the first part from the primary "+
 				"and not from a proxy, it may lack rows of it", "at", binlog.Position{File: b.File, Offset: u.Start}.String())
 		}

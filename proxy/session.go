@@ -72,7 +72,8 @@ func (s *session) logIn(facts *primary.Facts) bool {
 				if account.User != name {
 					continue
 				}
-				if why = "the address is not in the account's from"; account.Allows(from.Addr().Unmap()) {
+				why = "the address is not in the account's from"
+				if account.Allows(from.Addr().Unmap()) {
 					s.account, why = account, "wrong password"
 					return account.Hash, true
 				}
@@ -81,7 +82,8 @@ func (s *session) logIn(facts *primary.Facts) bool {
 		},
 	}
 	var err error
-	if s.peer, err = login.Accept(s.socket); err == nil {
+	s.peer, err = login.Accept(s.socket)
+	if err == nil {
 		return true
 	}
 	if wire.Silent(err) { // a load balancer's probe

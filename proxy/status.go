@@ -30,12 +30,14 @@ func (p *Proxy) facts(ctx context.Context) (*primary.Facts, error) {
 	changed := !h.known || h.primary.Reachable != (err == nil)
 	h.known, h.primary.Reachable, h.primary.Error = true, err == nil, ""
 	if err != nil {
-		if h.primary.Error = err.Error(); changed {
+		h.primary.Error = err.Error()
+		if changed {
 			p.log.Error("cannot reach the primary; replicas will retry", "address", address, "cause", err)
 		}
 		return nil, err
 	}
-	if h.primary.Version = facts.Variables["version"]; facts.Position.File != "" {
+	h.primary.Version = facts.Variables["version"]
+	if facts.Position.File != "" {
 		h.primary.Position = facts.Position.String()
 	}
 	if changed {

@@ -53,7 +53,8 @@ func (r *Rewriter) gather() (*reading.Statement, error) {
 	}
 	size := 0
 	last, err := r.eachRows(func(e binlog.Event, offset uint64, g *group) error {
-		if size += len(e) + int(unsafe.Sizeof(reading.Event{})); size > maxGathered {
+		size += len(e) + int(unsafe.Sizeof(reading.Event{}))
+		if size > maxGathered {
 			return notGathered("the statement is too large for evidence from the schema")
 		}
 		event := reading.Event{Offset: offset}
@@ -97,7 +98,8 @@ func (r *Rewriter) readBegin(s *reading.Statement) error {
 		isQuery := e.Type() == binlog.QueryEvent && malformed == nil
 		switch {
 		case role == binlog.RoleBegin:
-			if begun = true; isQuery {
+			begun = true
+			if isQuery {
 				s.Thread, s.BeginStatus = query.Thread, bytes.Clone(query.Status)
 			}
 		case role == binlog.RolePrefix:

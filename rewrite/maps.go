@@ -27,7 +27,8 @@ func (c *layoutCache) get() (*layout, error) {
 		if err := l.addKey(c.key); err != nil {
 			return nil, err
 		}
-		if c.size += len(c.key); c.layouts == nil || c.size > maxCachedKeys {
+		c.size += len(c.key)
+		if c.layouts == nil || c.size > maxCachedKeys {
 			c.layouts, c.size = map[string]*layout{}, len(c.key)
 		}
 		l.key = string(c.key)

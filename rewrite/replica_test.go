@@ -179,7 +179,8 @@ func checkIDs(t testing.TB, all []mended, checksum bool) (damaged bool) {
 			}
 			owners[parsed.ID][parsed.Table], statement = true, append(statement, m)
 		case binlog.RoleRows:
-			if statement = append(statement, m); m.original.EndsStatement() {
+			statement = append(statement, m)
+			if m.original.EndsStatement() {
 				end()
 			}
 		case binlog.RoleQuery, binlog.RoleEnd:

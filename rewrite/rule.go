@@ -83,7 +83,8 @@ func (o *standingOrder) follow(readings reading.Graph) (path reading.Graph) {
 		row := choices[0]
 		if slices.Contains(o.rule.Between, o.tables[row.Table].Name) {
 			var ok bool
-			if row, ok = rowOf(o.rule.Rows[o.next], choices, o.tables); !ok {
+			row, ok = rowOf(o.rule.Rows[o.next], choices, o.tables)
+			if !ok {
 				return nil
 			}
 			o.next = (o.next + 1) % len(o.rule.Rows)

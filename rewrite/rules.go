@@ -120,7 +120,8 @@ func (d *digest) add(part string) {
 // rule or a doubt, with which the event could go out in another way next time.
 // Offsets stay out of it, so that transactions of one shape share a detour.
 func (d *digest) addEvent(left reading.Graph, narrowed bool) {
-	if d.events++; !narrowed {
+	d.events++
+	if !narrowed {
 		return
 	}
 	text := binary.LittleEndian.AppendUint32(nil, d.events)

@@ -28,7 +28,8 @@ func (s *Screen) passID(e binlog.Event, role binlog.Role) bool {
 		mapped = mapped || known == id
 	}
 	if role == binlog.RoleRows {
-		if s.rows = true; e.EndsStatement() {
+		s.rows = true
+		if e.EndsStatement() {
 			s.Reset()
 		}
 		return mapped

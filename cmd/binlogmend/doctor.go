@@ -100,7 +100,8 @@ func (f *doctorFlags) resolve(cmd *cobra.Command) (err error) {
 		}
 	}
 	if f.ConfigPath != "" {
-		if f.Config, err = config.Load(f.ConfigPath); err != nil {
+		f.Config, err = config.Load(f.ConfigPath)
+		if err != nil {
 			return err
 		}
 	}
@@ -118,7 +119,8 @@ func (f *doctorFlags) resolveLogin(cmd *cobra.Command) error {
 		return fmt.Errorf("--defaults-file: %w", err)
 	}
 	settings := doctor.ParseOptionFile(string(text))
-	if f.Replica, err = doctor.ParseReplica(f.replica, settings); err != nil {
+	f.Replica, err = doctor.ParseReplica(f.replica, settings)
+	if err != nil {
 		return err
 	}
 	if f.askPassword {

@@ -33,7 +33,8 @@ func newExplainCommand() *cobra.Command {
 				return exitError{2, err}
 			}
 			load := config.Load
-			if options.Files = args[1:]; len(options.Files) > 0 {
+			options.Files = args[1:]
+			if len(options.Files) > 0 {
 				load = config.LoadOffline
 			}
 			cfg, err := load(path)

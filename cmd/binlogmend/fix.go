@@ -69,7 +69,8 @@ func runFix(cmd *cobra.Command, flags *logFlags, dir string, paths []string) (*f
 	bar, total := progress.New(cmd.ErrOrStderr()), logfile.TotalSize(files)
 	options.Progress = func(n int64) { bar.Show(n, total) }
 	result, err := fix.Run(ctx, files, dir, options)
-	if bar.Clear(); err != nil {
+	bar.Clear()
+	if err != nil {
 		return nil, notWritten(err)
 	}
 	return result, nil

@@ -33,7 +33,8 @@ func (f *logFlags) add(cmd *cobra.Command) {
 
 // open lists the files to read, and gives the means to read them. The caller calls done.
 func (f *logFlags) open(paths []string) (files []logfile.File, options logfile.Options, done func(), err error) {
-	if files, err = logfile.Expand(paths...); err == nil {
+	files, err = logfile.Expand(paths...)
+	if err == nil {
 		files, err = logfile.Between(files, binlog.Position(f.from), binlog.Position(f.until))
 	}
 	options = logfile.Options{Judge: setup.Offline(), From: f.from.Offset, Until: f.until.Offset, PrimaryFile: f.primaryFile}

@@ -42,7 +42,8 @@ func runScan(cmd *cobra.Command, flags *logFlags, paths []string) error {
 	}
 	bar := progress.New(cmd.ErrOrStderr())
 	report, err := read(cmd.Context(), flags, paths, bar)
-	if bar.Clear(); err != nil {
+	bar.Clear()
+	if err != nil {
 		if err = cannotRead(err); flags.json {
 			_ = flags.print(cmd.OutOrStdout(), scan.Failed(err)) // err is the one to report
 		}

@@ -43,7 +43,8 @@ func (r *repeats) admit(h handler, record slog.Record) bool {
 		c = &count{}
 		r.counts[key] = c
 	}
-	if c.seen++; c.seen <= burst {
+	c.seen++
+	if c.seen <= burst {
 		return true
 	}
 	c.last, c.handler = record.Clone(), h

@@ -51,7 +51,8 @@ func sample() Status {
 			{ServerID: 3, User: "repl", Address: "10.0.0.3:4002", State: Stopped, Position: "mysql-bin.000042:1086", Detour: "", LagSeconds: 75.2, BytesSent: 1086, LastError: "twins", Since: since},
 		},
 		BadTables: []BadTable{{"shop.audit", 0, "mysql-bin.000042:1183", "FLUSH LOCAL TABLES `shop`.`audit`"}},
-		Totals:    Totals{BytesIn: 9000, BytesOut: 3134, Repairs: []Repairs{{"split", "bytes", 4}}, Stops: map[string]uint64{"twins": 1}, RefusedLogins: 5, Heals: 6, DumpThreads: 7, FeedBytes: 8, SpillBytes: 9},
+		Stops:     []Stop{}, Rules: []Rule{},
+		Totals: Totals{BytesIn: 9000, BytesOut: 3134, Repairs: []Repairs{{"split", "bytes", 4}}, Stops: map[string]uint64{"twins": 1}, RefusedLogins: 5, Heals: 6, DumpThreads: 7, FeedBytes: 8, SpillBytes: 9},
 	}
 }
 

@@ -22,8 +22,8 @@ type Status struct {
 	BadTables []BadTable `json:"bad_tables"`
 	Totals    Totals     `json:"totals"`
 
-	Stops     []Stop            `json:"stops"`     // the latest, oldest first, also of replicas that have come back
-	Rules     []Rule            `json:"rules"`     // in the config
+	Stops     []Stop            `json:"stops"`              // the latest, oldest first, also of replicas that have come back
+	Rules     []Rule            `json:"rules"`              // in the config
 	Decisions map[string]uint64 `json:"decisions,omitzero"` // stored under data_dir, by kind; absent without one
 	Witness   *Witness          `json:"witness,omitzero"`   // absent if there is none
 	Archive   *Archive          `json:"archive,omitzero"`   // absent if there is none

@@ -72,7 +72,8 @@ func (t table) totals(all Totals) {
 }
 
 func (t table) replicas(replicas []Replica) {
-	if t.row(); len(replicas) == 0 {
+	t.row()
+	if len(replicas) == 0 {
 		t.row("No replica is connected.")
 		return
 	}

@@ -86,7 +86,8 @@ func (d *serverDump) read(wait bool) (binlog.Event, error) {
 				return nil, nil
 			}
 			var err error
-			if e, err = d.events.Next(); err != nil {
+			e, err = d.events.Next()
+			if err != nil {
 				return nil, d.readError(err)
 			}
 		}
@@ -117,11 +118,13 @@ func (d *serverDump) unusual(e binlog.Event) (deliver bool, err error) {
 			d.abrupt = d.position()
 		}
 		// Whether this one has a checksum varies with the server and the file before.
-		if d.at, err = binlog.ParseRotate(e, e.ChecksumOK()); err == nil {
+		d.at, err = binlog.ParseRotate(e, e.ChecksumOK())
+		if err == nil {
 			d.next, d.format, d.last = d.at.Offset, nil, 0
 		}
 	case t == binlog.FormatEvent && (e.LogPos() == 0 || e.LogPos() == uint32(d.next)+uint32(len(e))):
-		if d.format, err = binlog.ParseFormat(e); e.LogPos() != 0 {
+		d.format, err = binlog.ParseFormat(e)
+		if e.LogPos() != 0 {
 			d.next += uint64(len(e))
 		}
 		deliver = true

@@ -114,11 +114,13 @@ func (s *Server) ask(ctx context.Context) (facts *Facts, err error) {
 	ctx, cancel := context.WithTimeout(ctx, factsTime)
 	defer cancel()
 	if s.control == nil {
-		if s.control, err = s.Connect(ctx); err != nil {
+		s.control, err = s.Connect(ctx)
+		if err != nil {
 			return nil, err
 		}
 	}
-	if facts, err = readFacts(ctx, s.control); err != nil {
+	facts, err = readFacts(ctx, s.control)
+	if err != nil {
 		s.control.Close()
 		s.control = nil
 	}
@@ -147,7 +149,8 @@ func readFacts(ctx context.Context, c *wire.Client) (*Facts, error) {
 		return nil, fmt.Errorf("the primary's clock: %w", err)
 	}
 	facts.ServerID, facts.Skew = uint32(id), time.Duration(now-time.Now().Unix())*time.Second
-	if facts.Position, err = EndOfLog(ctx, c); err != nil && wire.Code(err) == 0 {
+	facts.Position, err = EndOfLog(ctx, c)
+	if err != nil && wire.Code(err) == 0 {
 		return nil, err
 	}
 	return facts, nil

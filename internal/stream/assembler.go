@@ -74,7 +74,8 @@ func NewAssembler(judge Judge, from binlog.Position) *Assembler {
 // BeginFile says where the next event stands and in which format. The batch must be empty and no unit open.
 func (a *Assembler) BeginFile(at binlog.Position, format *binlog.Format) {
 	if a.batch.Format == nil && a.judge.Evidence != nil {
-		if a.evidence = a.judge.Evidence(at); a.evidence != nil {
+		a.evidence = a.judge.Evidence(at)
+		if a.evidence != nil {
 			a.rewriter.Evidence = a.evidence
 		}
 	}
@@ -115,7 +116,8 @@ func (a *Assembler) Add(ctx context.Context, e binlog.Event) (taken bool, err er
 		a.evidence.Saw(binlog.Position{File: a.batch.File, Offset: a.offset}, e, a.batch.Format)
 	}
 	a.offset += uint64(len(e))
-	if a.state = a.state.after(e, role); a.state != between {
+	a.state = a.state.after(e, role)
+	if a.state != between {
 		return true, nil
 	}
 	if role == binlog.RoleFile {
@@ -149,7 +151,8 @@ func (a *Assembler) EndFile(ctx context.Context) error {
 }
 
 func (a *Assembler) closeFileUnit(ctx context.Context, e binlog.Event) error {
-	if a.unit.Kind = FileEnd; e.Type() == binlog.FormatEvent {
+	a.unit.Kind = FileEnd
+	if e.Type() == binlog.FormatEvent {
 		a.unit.Kind = FileStart
 	}
 	err := a.closeUnit(ctx)

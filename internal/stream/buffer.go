@@ -65,7 +65,8 @@ func (h *holder) Write(p []byte) (int, error) {
 
 func (h *holder) writeSpill(p []byte) (err error) {
 	if h.spill == nil {
-		if h.spill, err = h.storage.newSpill(); err != nil {
+		h.spill, err = h.storage.newSpill()
+		if err != nil {
 			return err
 		}
 		h.spill.beside = h.beside

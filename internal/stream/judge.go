@@ -13,14 +13,16 @@ import (
 // closeUnit judges the unit that has been read, and adds it to the batch.
 func (a *Assembler) closeUnit(ctx context.Context) (err error) {
 	u := &a.unit
-	if u.End = a.offset; u.End <= a.from.Offset {
+	u.End = a.offset
+	if u.End <= a.from.Offset {
 		a.original.discard()
 		return nil
 	}
 	if len(a.batch.Units) == 0 && a.judge.Rules != nil {
 		a.rewriter.Rules = a.judge.Rules()
 	}
-	if u.original, err = a.original.complete(); err != nil {
+	u.original, err = a.original.complete()
+	if err != nil {
 		return err
 	}
 	u.repaired = u.original
@@ -47,11 +49,13 @@ func (a *Assembler) repair(ctx context.Context, start binlog.Position) error {
 	events := a.batch.Original(u)
 	a.tx = rewrite.Transaction{Start: start, Events: events.Bytes, Spilled: events.Spilled, Checksum: a.checksum, Unfinished: u.Unfinished}
 	a.repaired.start(&a.buffer)
-	if a.repaired.beside = 0; events.Spilled != nil {
+	a.repaired.beside = 0
+	if events.Spilled != nil {
 		a.repaired.beside = events.Spilled.Size()
 	}
 	verdict, err := a.rewriter.Repair(ctx, &a.tx, &a.repaired)
-	if a.tx = (rewrite.Transaction{}); err != nil {
+	a.tx = (rewrite.Transaction{})
+	if err != nil {
 		return err
 	}
 	if u.extras == nil && (verdict.Settled || verdict.Skip || len(verdict.Stray) > 0 || a.repaired.spill != nil) {
@@ -65,10 +69,12 @@ func (a *Assembler) repair(ctx context.Context, start binlog.Position) error {
 		a.repaired.discard()
 		return nil
 	}
-	if u.repaired, err = a.repaired.complete(); err != nil {
+	u.repaired, err = a.repaired.complete()
+	if err != nil {
 		return err
 	}
-	if u.Renumbered, u.Split = true, verdict.Split; u.extras != nil {
+	u.Renumbered, u.Split = true, verdict.Split
+	if u.extras != nil {
 		u.extras.repaired, a.repaired.spill = a.repaired.spill, nil
 	}
 	return nil

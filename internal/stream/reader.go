@@ -72,7 +72,8 @@ func (s *Source) CatchUp(ctx context.Context, from binlog.Position, judge Judge)
 func (r *Reader) startsBetweenTransactions() bool {
 	for {
 		var e binlog.Event
-		if e, r.err = r.dump.Next(); r.err != nil {
+		e, r.err = r.dump.Next()
+		if r.err != nil {
 			return false
 		}
 		if e.Type() == binlog.FormatEvent {
@@ -105,7 +106,8 @@ func (r *Reader) Next(ctx context.Context) (*Batch, error) {
 			err = r.add(ctx, e)
 		}
 		if err != nil {
-			if r.err, r.pending = err, nil; !a.Ready() {
+			r.err, r.pending = err, nil
+			if !a.Ready() {
 				return nil, err
 			}
 		}

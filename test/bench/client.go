@@ -69,7 +69,8 @@ func catchUp(address string, h history, allowed time.Duration) (float64, error) 
 		if e.Type() != binlog.XidEvent {
 			continue
 		}
-		if commits++; commits == h.commits || late.Load() {
+		commits++
+		if commits == h.commits || late.Load() {
 			return float64(e.LogPos()) / mb / time.Since(began).Seconds(), nil
 		}
 	}

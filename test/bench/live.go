@@ -26,7 +26,8 @@ func withLivePrimary(measure func(*livePrimary) error) error {
 	}
 	defer server.Close()
 	p := &livePrimary{Server: server}
-	if p.writer, err = server.Session(); err != nil {
+	p.writer, err = server.Session()
+	if err != nil {
 		return err
 	}
 	defer p.writer.Close()

@@ -19,7 +19,8 @@ func serveRelay(address, primary string) error {
 	listener, err := net.Listen("tcp", address)
 	for err == nil {
 		var socket net.Conn
-		if socket, err = listener.Accept(); err == nil {
+		socket, err = listener.Accept()
+		if err == nil {
 			go func() { // the run kills this process, and sees any error as a closed socket
 				_ = relay(socket, netip.MustParseAddrPort(primary))
 				_ = socket.Close()
@@ -38,7 +39,8 @@ func relay(socket net.Conn, primary netip.AddrPort) error {
 	for err == nil {
 		var command []byte
 		conn.ResetSequence()
-		if command, err = conn.ReadPacket(); err == nil && command[0] == mysql.COM_BINLOG_DUMP {
+		command, err = conn.ReadPacket()
+		if err == nil && command[0] == mysql.COM_BINLOG_DUMP {
 			return relayDump(conn, command[1:], primary)
 		} else if err == nil {
 			err = conn.WriteValue(nil)
@@ -60,7 +62,8 @@ func relayDump(conn *server.Conn, command []byte, primary netip.AddrPort) error 
 	stream, err := syncer.StartSync(mysql.Position{Name: request.From.File, Pos: uint32(request.From.Offset)})
 	for packet := []byte(nil); err == nil; {
 		var e *replication.BinlogEvent
-		if e, err = stream.GetEvent(context.Background()); err == nil {
+		e, err = stream.GetEvent(context.Background())
+		if err == nil {
 			packet = append(append(packet[:0], 0, 0, 0, 0, mysql.OK_HEADER), e.RawData...)
 			err = conn.WritePacket(packet)
 		}

@@ -43,7 +43,8 @@ func (c crowd) String() string {
 func (c crowd) measure(primary *livePrimary, o options) (err error) {
 	way := path{address: primary.Addr}
 	if !c.direct {
-		if way, err = openProxy(primary.Addr); err != nil {
+		way, err = openProxy(primary.Addr)
+		if err != nil {
 			return err
 		}
 		defer way.close()

@@ -90,7 +90,8 @@ func LoadAll() ([]Case, error) {
 	}
 	cases := make([]Case, len(scenarios))
 	for i, scenario := range scenarios {
-		if cases[i], err = Load(filepath.Base(filepath.Dir(scenario))); err != nil {
+		cases[i], err = Load(filepath.Base(filepath.Dir(scenario)))
+		if err != nil {
 			return nil, err
 		}
 	}

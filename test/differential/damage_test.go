@@ -93,7 +93,8 @@ func damage(t *testing.T, events []binlog.Event, hasIDZero func(table string) bo
 		case binlog.RoleTableMap:
 			m, err := binlog.ParseTableMap(e, false)
 			testbed.Must(t, err)
-			if zeroed[m.ID] = hasIDZero(m.Table.Name); zeroed[m.ID] {
+			zeroed[m.ID] = hasIDZero(m.Table.Name)
+			if zeroed[m.ID] {
 				e.SetTableID(0)
 			}
 		case binlog.RoleRows:
@@ -110,7 +111,8 @@ func damage(t *testing.T, events []binlog.Event, hasIDZero func(table string) bo
 				saved += next.DataOffset
 			}
 			e.SetTableID(0)
-			if e.SetSize(len(e)); saved > 0 {
+			e.SetSize(len(e))
+			if saved > 0 {
 				filler := binlog.Header{Type: ignorable, ServerID: e.ServerID(), Timestamp: e.Timestamp(), LogPos: e.LogPos() - uint32(len(e))}
 				damaged = append(damaged, binlog.NewEvent(filler, make([]byte, saved-binlog.HeaderSize), false))
 			}

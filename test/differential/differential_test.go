@@ -43,7 +43,8 @@ func TestRandomWorlds(t *testing.T) {
 				continue
 			}
 			n := live(t, w, primary)
-			if all = all.plus(n); len(w.hazards) == 0 {
+			all = all.plus(n)
+			if len(w.hazards) == 0 {
 				plain = plain.plus(n)
 			}
 			for _, h := range w.hazards {

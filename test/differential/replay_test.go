@@ -163,7 +163,8 @@ func (r *replay) sameEffect(want, got logged) bool {
 	groups := [][]string{nil, {"part"}}
 	for _, t := range r.world.tables {
 		// A RENAME may have given a linked table another name.
-		if groups = append(groups, []string{t.name}); t.linked && !r.world.has(laterDDL) {
+		groups = append(groups, []string{t.name})
+		if t.linked && !r.world.has(laterDDL) {
 			groups[0] = append(groups[0], t.name)
 		}
 	}

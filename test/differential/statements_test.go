@@ -16,7 +16,8 @@ func (w *world) round() (sql []string) {
 	w.oldest += pick(w, 0, 0, 1, 2)
 	several := func() {
 		for range 2 + w.IntN(3) {
-			if sql = append(sql, w.statement()); w.chance(20) { // as a client tries again
+			sql = append(sql, w.statement())
+			if w.chance(20) { // as a client tries again
 				sql = append(sql, sql[len(sql)-1])
 			}
 		}
@@ -25,7 +26,8 @@ func (w *world) round() (sql []string) {
 	case w.risks(lockTables, 70):
 		var locks []string
 		for _, t := range w.tables {
-			if locks = append(locks, t.name+" WRITE"); w.has(views) {
+			locks = append(locks, t.name+" WRITE")
+			if w.has(views) {
 				locks = append(locks, "v"+t.name+" WRITE")
 			}
 		}

@@ -135,7 +135,8 @@ func syncerRows(t *testing.T, proxy *testbed.Proxy, from mysql.Position, rows in
 		case *replication.RowsEvent:
 			got.tables = append(got.tables, slices.Repeat([]string{string(e.Table.Schema) + "." + string(e.Table.Table)}, len(e.Rows))...)
 		case *replication.XIDEvent:
-			if got.commits = append(got.commits, mysql.Position{Name: from.Name, Pos: event.Header.LogPos}); len(got.tables) >= rows {
+			got.commits = append(got.commits, mysql.Position{Name: from.Name, Pos: event.Header.LogPos})
+			if len(got.tables) >= rows {
 				return got
 			}
 		}

@@ -25,7 +25,8 @@ func TestDoctorFollowsReplicationFilters(t *testing.T) {
 		}}))
 		p.MustExec(t, "CREATE DATABASE store")
 		testbed.Must(t, p.ChangeMaster(primary.Addr, testbed.Origin))
-		if mustRunUntil(t, p.Server, l.ends[1]); f != testbed.Legacy { // which may crash on the next statement
+		mustRunUntil(t, p.Server, l.ends[1])
+		if f != testbed.Legacy { // which may crash on the next statement
 			p.MustExec(t, "STOP SLAVE", "START SLAVE")
 			p.stalled()
 			p.MustHold(t, "store.marks\t1\n")

@@ -148,13 +148,15 @@ func TestFixFailsWithNothingWritten(t *testing.T) {
 		{nil, 2, []string{"--help"}},
 	} {
 		got := testbed.Run(t, append([]string{"fix", "--out", out}, c.args...)...)
-		if mustMention(t, got.Stderr, c.words...); got.Code != c.code || got.Stdout != "" {
+		mustMention(t, got.Stderr, c.words...)
+		if got.Code != c.code || got.Stdout != "" {
 			t.Errorf("%v: %+v; want the code %d", c.args, got, c.code)
 		}
 		var failure fix.Failure
 		got = testbed.Run(t, append([]string{"fix", "--json", "--out", out}, c.args...)...)
 		testbed.Must(t, json.Unmarshal([]byte(got.Stdout), &failure))
-		if mustMention(t, failure.Error, c.words...); got.Code != c.code || (failure.Stop != nil) != (c.code == 1) {
+		mustMention(t, failure.Error, c.words...)
+		if got.Code != c.code || (failure.Stop != nil) != (c.code == 1) {
 			t.Errorf("%v: %+v; want the code %d", c.args, got, c.code)
 		}
 		mustBeEmpty(t, out)
@@ -166,7 +168,8 @@ func TestFixReplaysUpToAMissingFile(t *testing.T) {
 	l := newReplayLedger(true).splits(3).rotate().splits(3).rotate().splits(3).rotate()
 	got := testbed.Run(t, "fix", "--out", t.TempDir(), corpus.Folder(t, l.files[2]), corpus.Folder(t, l.files[0]))
 	mustMention(t, got.Stdout, "Wrote 2 files", "WARNING", "mysql-bin.000002 is missing")
-	if mustMention(t, got.Stderr, "WARNING"); got.Code != 0 {
+	mustMention(t, got.Stderr, "WARNING")
+	if got.Code != 0 {
 		t.Fatalf("%+v", got)
 	}
 	_, line, _ := strings.Cut(got.Stdout, "  mysqlbinlog ")
@@ -226,7 +229,8 @@ func newReplayLedger(checksum bool) *ledger {
 	const suppressUse = 0x08
 	l := newLedger(checksum)
 	create := forge.Events(l.log.Bytes)[1]
-	if create.SetFlags(suppressUse); checksum {
+	create.SetFlags(suppressUse)
+	if checksum {
 		create.Seal()
 	}
 	return l
@@ -250,7 +254,8 @@ func TestFixAndScanAskThePrimaryAboutTwins(t *testing.T) {
 
 			primary.Kill()
 			away := testbed.Run(t, "fix", "--out", t.TempDir(), "--config", config, c.Dir)
-			if mustMention(t, away.Stderr, "stop at", "could not be asked for its schema"); away.Code != 1 {
+			mustMention(t, away.Stderr, "stop at", "could not be asked for its schema")
+			if away.Code != 1 {
 				t.Errorf("%+v", away)
 			}
 		})

@@ -29,7 +29,8 @@ func TestCutAfterEachAnswerOfTheHandshake(t *testing.T) {
 				replica := testbed.Borrow(t, f)
 				testbed.Must(t, replica.Follow(relay.addr, testbed.Origin))
 				status := awaitStatus(t, replica, "the splits", func(s testbed.Status) bool { return s.Executed == end || s.Failed() })
-				if cut = relay.cut.Load(); status.Executed != end || !inDetour(status) && status.Read != end {
+				cut = relay.cut.Load()
+				if status.Executed != end || !inDetour(status) && status.Read != end {
 					t.Errorf("want it at %s, and in a detour: %s", end, status)
 				}
 			})
@@ -97,7 +98,8 @@ func (c *handshakeCutter) relay(client net.Conn, target string, cutAt int) {
 			return
 		}
 		if n > 4 && buffer[3] == 0 && buffer[4] != mysql.COM_BINLOG_DUMP {
-			if commands++; commands == cutAt {
+			commands++
+			if commands == cutAt {
 				last.Store(true)
 			}
 		}

@@ -90,7 +90,8 @@ func TestExecutedPositionAfterATransactionThatACrashCutShort(t *testing.T) {
 		for name, rows := range map[string][]forge.Row{"with rows to roll back": forge.SplitRows(99), "with none": nil} {
 			t.Run(name, func(t *testing.T) {
 				l := newLedger(false).splits(1)
-				if l.log.Begin(); rows != nil {
+				l.log.Begin()
+				if rows != nil {
 					l.log.Statement(forge.SplitTables(), rows...)
 				}
 				primary := testbed.Start(t, historyHost(f), testbed.Options{

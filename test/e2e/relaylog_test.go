@@ -51,7 +51,8 @@ func TestFixRescuesAReplicaFromItsOwnRelayLogs(t *testing.T) {
 		mustHaveNoLoss(t, report.Notes)
 
 		result := runFix(t, "--from", status.Field("Relay_Log_File")+":"+status.Field("Relay_Log_Pos"), "--primary-file", status.Executed.File, index)
-		if mustHaveNoLoss(t, result.Notes); result.Next != end.String() || len(result.Files) < 4 {
+		mustHaveNoLoss(t, result.Notes)
+		if result.Next != end.String() || len(result.Files) < 4 {
 			t.Fatalf("%+v; want several files, up to %s", result, end)
 		}
 		testbed.Must(t, pipeToServer(t, replica, result.Files...))
@@ -82,7 +83,8 @@ func TestRelayLogsWrittenBehindTheProxy(t *testing.T) {
 			t.Errorf("%+v; cut: %t", report, cut.Load())
 		}
 		result := runFix(t, index)
-		if mustHaveNoLoss(t, result.Notes); result.Next != end.String() {
+		mustHaveNoLoss(t, result.Notes)
+		if result.Next != end.String() {
 			t.Errorf("the log goes on at %s, want %s", result.Next, end)
 		}
 		mustListPrimaryPositions(t, result.Positions, l.ends[1:16]...)

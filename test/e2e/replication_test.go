@@ -126,7 +126,8 @@ func (l *ledger) longSplit(count int) *ledger {
 	l.log.Begin()
 	var rows []forge.Row
 	for i := 1; i <= count; i++ {
-		if rows = append(rows, forge.SplitRows(len(l.ends))...); i%2 == 0 || i == count {
+		rows = append(rows, forge.SplitRows(len(l.ends))...)
+		if i%2 == 0 || i == count {
 			l.log.Statement(forge.SplitTables(), rows...)
 			rows = nil
 		}

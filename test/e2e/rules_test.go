@@ -242,7 +242,8 @@ func mustNotMisplace(t *testing.T, f testbed.Flavor, primary *testbed.Server, l 
 		replica.MustExec(t, "START SLAVE")
 		testbed.Eventually(t, "a stop under "+rules, func() bool { return strings.Count(proxy.Log(), "stopped a replica") > stops })
 		status, message := await1236(t, replica)
-		if mustMention(t, message, "restart from the executed position"); status.Read != left.Read || status.Executed != l.ends[5] {
+		mustMention(t, message, "restart from the executed position")
+		if status.Read != left.Read || status.Executed != l.ends[5] {
 			t.Fatalf("under %q the replica moved from %s to %s", rules, left, status)
 		}
 		replica.MustHold(t, l.upTo(5))

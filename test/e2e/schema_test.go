@@ -156,7 +156,8 @@ func (c *schemaCutter) relay(client net.Conn, target string) {
 	}()
 	for buffer := make([]byte, 4096); err == nil; {
 		var n int
-		if n, err = client.Read(buffer); !c.mended.Load() && bytes.Contains(buffer[:n], []byte("information_schema")) {
+		n, err = client.Read(buffer)
+		if !c.mended.Load() && bytes.Contains(buffer[:n], []byte("information_schema")) {
 			c.cuts.Add(1)
 			return
 		}

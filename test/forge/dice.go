@@ -122,7 +122,8 @@ func (d Dice) bytes(n int) []byte {
 	const misleading = "\x00\x00\x00\x01\x02\x03\xe0\xf0\xf8\xfc\xfe\xff"
 	data := make([]byte, n)
 	for i := range data {
-		if data[i] = byte(d.Uint32()); d.IntN(4) > 0 {
+		data[i] = byte(d.Uint32())
+		if d.IntN(4) > 0 {
 			data[i] = misleading[d.IntN(len(misleading))]
 		}
 	}

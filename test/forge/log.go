@@ -101,7 +101,8 @@ func (l *Log) Map(t *Table) {
 func (l *Log) Rows(id uint64, change binlog.Change, width int, rows []byte, endsStatement bool) {
 	body := appendCount(tableHead(id, endsStatement), width)
 	for range (width + 7) / 8 {
-		if body = append(body, 0xff); change == binlog.Update {
+		body = append(body, 0xff)
+		if change == binlog.Update {
 			body = append(body, 0xff)
 		}
 	}

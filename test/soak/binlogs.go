@@ -41,7 +41,8 @@ func readLogFile(path string) (*logFile, error) {
 	names, open := map[uint64]string{}, false
 	for offset := uint64(binlog.FirstOffset); offset < f.size; {
 		e := binlog.Event(data[offset:])
-		if f.torn = len(e) < binlog.HeaderSize || len(e) < e.Size(); f.torn {
+		f.torn = len(e) < binlog.HeaderSize || len(e) < e.Size()
+		if f.torn {
 			break
 		}
 		event := logged{Event: e[:e.Size()], offset: offset}
@@ -60,7 +61,8 @@ func readLogFile(path string) (*logFile, error) {
 			open = false
 		}
 		f.events = append(f.events, event)
-		if offset += uint64(e.Size()); !open {
+		offset += uint64(e.Size())
+		if !open {
 			f.whole = offset
 		}
 	}

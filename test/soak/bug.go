@@ -63,7 +63,8 @@ func carryWithBug(client io.Writer, server io.Reader) (int64, error) {
 			notes, p = moveRow(notes, p)
 		}
 		_, _ = out.Write(notes) // Flush repeats the error
-		if notes = nil; table == "notes" && !p.tableEvent().EndsStatement() {
+		notes = nil
+		if table == "notes" && !p.tableEvent().EndsStatement() {
 			notes, p = p, nil
 		}
 		if _, err = out.Write(p); err == nil && in.Buffered() == 0 {

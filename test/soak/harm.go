@@ -69,7 +69,8 @@ func crashPrimary(leaves remains) action {
 		}
 		if leaves != asItFalls && f.whole == f.size {
 			events := unfinished(g.primary.ID, f.size)
-			if f.torn = leaves == halfAnEvent; f.torn {
+			f.torn = leaves == halfAnEvent
+			if f.torn {
 				events = events[:len(events)-1-random.IntN(30)]
 			}
 			if err := f.writeAt(events, f.size); err != nil {
@@ -137,7 +138,8 @@ func killDumps(ctx context.Context, g *rig, random *rand.Rand) error {
 func (g *rig) holdBack(random *rand.Rand) (r *replica, from binlog.Position, release func(), err error) {
 	r = pick(random, g.replicas)
 	release = r.link.down()
-	if from, err = g.primary.Position(); err == nil {
+	from, err = g.primary.Position()
+	if err == nil {
 		err = errors.Join(g.load.once(random, placing, mixed), g.primary.Exec("FLUSH LOGS"))
 	}
 	return r, from, release, err
@@ -176,7 +178,8 @@ func purgeBinlogs(ctx context.Context, g *rig, random *rand.Rand) error {
 		_, missing := os.Stat(filepath.Join(g.primary.DataDir, needed.File))
 		return missing != nil, err
 	})
-	if release(); err != nil {
+	release()
+	if err != nil {
 		return err
 	}
 	if err := g.awaitStop(ctx, i, r); err != nil {

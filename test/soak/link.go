@@ -44,7 +44,8 @@ type pipe struct {
 func newLink(target string, carry copier) (*link, error) {
 	l := &link{addr: testbed.FreeAddress(), target: target, carry: carry, pipes: map[*pipe]struct{}{}}
 	var err error
-	if l.listener, err = net.Listen("tcp", l.addr); err != nil {
+	l.listener, err = net.Listen("tcp", l.addr)
+	if err != nil {
 		return nil, err
 	}
 	l.running.Go(func() {
@@ -98,7 +99,8 @@ func (p *pipe) carryRequests() {
 	buffer := make([]byte, 4096)
 	for {
 		n, err := p.client.Read(buffer)
-		if p.awaitFlow(); err != nil {
+		p.awaitFlow()
+		if err != nil {
 			return
 		}
 		if bytes.Contains(buffer[:n], []byte(detourMark)) {

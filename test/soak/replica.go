@@ -88,7 +88,8 @@ func (g *rig) keep(ctx context.Context, r *replica) error {
 		}
 		// A thread that is starting may still show its last error, so look twice.
 		wasHalted := halted
-		if halted = status.Failed(); !halted || !wasHalted {
+		halted = status.Failed()
+		if !halted || !wasHalted {
 			continue
 		}
 		if err := g.revive(ctx, r, status); err != nil && ctx.Err() == nil {

@@ -54,7 +54,8 @@ func (g *rig) start(ctx context.Context, flavor testbed.Flavor) error {
 	}
 	for _, r := range g.replicas {
 		var err error
-		if r.link, err = newLink(g.balancer.Addr, io.Copy); err != nil {
+		r.link, err = newLink(g.balancer.Addr, io.Copy)
+		if err != nil {
 			return err
 		}
 		g.closers = append(g.closers, r.link.Close)
@@ -105,11 +106,13 @@ func (g *rig) startProxies(ctx context.Context) (err error) {
 	if g.primary.Flavor == testbed.Legacy {
 		carry = io.Copy
 	}
-	if g.uplink, err = newLink(g.primary.Addr, carry); err != nil {
+	g.uplink, err = newLink(g.primary.Addr, carry)
+	if err != nil {
 		return err
 	}
 	g.closers = append(g.closers, g.uplink.Close)
-	if g.spill, err = newSpillFolder(); err != nil {
+	g.spill, err = newSpillFolder()
+	if err != nil {
 		return err
 	}
 	g.closers = append(g.closers, g.spill.Close)
@@ -128,7 +131,8 @@ func (g *rig) startProxies(ctx context.Context) (err error) {
 		}
 		backends = append(backends, testbed.Backend{Addr: p.Addr, HTTP: p.http})
 	}
-	if g.balancer, err = testbed.LaunchBalancer(backends[0], backends[1]); err == nil {
+	g.balancer, err = testbed.LaunchBalancer(backends[0], backends[1])
+	if err == nil {
 		g.closers = append(g.closers, g.balancer.Close)
 	}
 	return err

@@ -47,7 +47,8 @@ func LaunchBalancer(first, second Backend) (*Balancer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if b.dir, err = os.MkdirTemp("", "testbed-haproxy-"); err != nil {
+	b.dir, err = os.MkdirTemp("", "testbed-haproxy-")
+	if err != nil {
 		return nil, err
 	}
 	if err := b.start(program, config); err != nil {

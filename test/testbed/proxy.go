@@ -26,7 +26,8 @@ var Binary = sync.OnceValues(func() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if buildDir, err = os.MkdirTemp("", "testbed-build-"); err != nil {
+	buildDir, err = os.MkdirTemp("", "testbed-build-")
+	if err != nil {
 		return "", err
 	}
 	path := filepath.Join(buildDir, "binlogmend")
@@ -104,7 +105,8 @@ func (p *Proxy) Start() error {
 	cmd := exec.Command(binary, "serve", "--config", p.ConfigPath)
 	// The race detector would otherwise sleep for a second at each exit.
 	cmd.Env = slices.Concat(os.Environ(), []string{"GORACE=atexit_sleep_ms=0"}, p.env)
-	if p.process, err = spawn(cmd, p.logPath()); err != nil {
+	p.process, err = spawn(cmd, p.logPath())
+	if err != nil {
 		return err
 	}
 	err = p.process.await(func() bool {

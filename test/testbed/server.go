@@ -140,7 +140,8 @@ func (s *Server) Start(args ...string) error {
 	if err != nil {
 		return err
 	}
-	if s.process, err = spawn(exec.Command(mysqld, append(s.args(), args...)...), s.logPath()); err != nil {
+	s.process, err = spawn(exec.Command(mysqld, append(s.args(), args...)...), s.logPath())
+	if err != nil {
 		return err
 	}
 	if err := s.process.await(func() bool { return s.Exec("DO 1") == nil }); err != nil {

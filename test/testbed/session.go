@@ -63,7 +63,8 @@ func (s *Session) Query(sql string) (Result, error) {
 			if err != nil {
 				return Result{}, err
 			}
-			if row[i], data = string(value), data[size:]; null {
+			row[i], data = string(value), data[size:]
+			if null {
 				row[i] = "NULL"
 			}
 		}
@@ -107,9 +108,13 @@ func Statements(script string) []string {
 		trimmed := strings.TrimSpace(line)
 		if next, ok := strings.CutPrefix(trimmed, "DELIMITER "); ok {
 			delimiter = strings.TrimSpace(next)
-		} else if trimmed == "" || strings.HasPrefix(trimmed, "--") {
 			continue
-		} else if pending.WriteString(line); strings.HasSuffix(trimmed, delimiter) {
+		}
+		if trimmed == "" || strings.HasPrefix(trimmed, "--") {
+			continue
+		}
+		pending.WriteString(line)
+		if strings.HasSuffix(trimmed, delimiter) {
 			statements = append(statements, strings.TrimSuffix(strings.TrimSpace(pending.String()), delimiter))
 			pending.Reset()
 		}

@@ -51,7 +51,8 @@ func Run(ctx context.Context, path string, configOnly bool, report func(Result))
 		report(r)
 	}}
 	var err error
-	if c.config, err = config.Load(path); err != nil {
+	c.config, err = config.Load(path)
+	if err != nil {
 		c.say(Failed, "config", err.Error(), "")
 		return failures
 	}

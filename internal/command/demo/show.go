@@ -44,7 +44,8 @@ func sideBySide(w io.Writer, before, after []binlog.Event) {
 	left, next := describe(before), 0
 	for i, right := range describe(after) {
 		fmt.Fprintf(w, line, left[next], right)
-		if left[next] = ""; after[i].LogPos() == before[next].LogPos() {
+		left[next] = ""
+		if after[i].LogPos() == before[next].LogPos() {
 			next = min(next+1, len(before)-1)
 		}
 	}

@@ -23,7 +23,8 @@ func (v *visit) bug(ctx context.Context, tx *transaction) (Outcome, error) {
 	var halves []half
 	if !v.sawCorruptEvent() {
 		var err error
-		if halves, err = v.halves(ctx, tx); err != nil {
+		halves, err = v.halves(ctx, tx)
+		if err != nil {
 			return Failed, fmt.Errorf("look up the engines of the transaction's tables: %w", err)
 		}
 	}

@@ -117,7 +117,8 @@ func (v *visit) masterInfo(ctx context.Context) (info masterInfo, found bool) {
 	if v.checkDataDir() != nil || len(lines) <= password || lines[host] != v.status.get("Master_Host") || lines[user] != v.status.get("Master_User") {
 		return masterInfo{}, false
 	}
-	if info.password = lines[password]; len(lines) > heartbeat && number(lines[0]) > heartbeat {
+	info.password = lines[password]
+	if len(lines) > heartbeat && number(lines[0]) > heartbeat {
 		info.heartbeat = lines[heartbeat]
 	}
 	return info, true

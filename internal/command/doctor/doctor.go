@@ -59,7 +59,8 @@ func Run(ctx context.Context, options Options, out io.Writer) (Outcome, error) {
 	}
 	defer r.Quit()
 	v := &visit{Options: options, report: &report{out: out}, replica: r}
-	if v.status, err = r.status(ctx); err != nil {
+	v.status, err = r.status(ctx)
+	if err != nil {
 		return Failed, err
 	}
 	v.introduce()

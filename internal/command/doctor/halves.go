@@ -66,7 +66,8 @@ func (v *visit) halves(ctx context.Context, tx *transaction) ([]half, error) {
 		if err != nil {
 			return nil, err
 		}
-		if h.engine = "not visible to this account"; len(found.Rows) > 0 {
+		h.engine = "not visible to this account"
+		if len(found.Rows) > 0 {
 			h.engine = found.Rows[0][0]
 		}
 		if len(found.Rows) == 0 || found.Rows[0][1] != "0" {

@@ -29,7 +29,8 @@ type backlog struct {
 
 func (v *visit) readBacklog(ctx context.Context) *backlog {
 	b := &backlog{}
-	if b.files, b.err = v.relayLogs(); b.err != nil {
+	b.files, b.err = v.relayLogs()
+	if b.err != nil {
 		return b
 	}
 	b.summary, b.err = logfile.Read(ctx, b.files, logfile.Options{

@@ -105,7 +105,8 @@ func (v *visit) findLeftovers(ctx context.Context, table binlog.TableName) *left
 	l := &leftovers{table: table, dir: fileName(table.Database), stem: fileName(table.Name)}
 	names, _ := v.replica.Query(ctx, "SHOW TABLES FROM "+binlog.QuoteName(table.Database)) // none, if the database is missing
 	l.listed = slices.Contains(slices.Concat(names.Rows...), table.Name)
-	if l.unseen = v.checkDataDir(); l.unseen != nil {
+	l.unseen = v.checkDataDir()
+	if l.unseen != nil {
 		return l
 	}
 	entries, err := os.ReadDir(filepath.Join(v.dataDir(), l.dir))

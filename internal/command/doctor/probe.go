@@ -108,7 +108,8 @@ func compareDump(events *wire.EventReader, file string, tx *transaction) error {
 		switch at := (binlog.Position{File: file, Offset: uint64(e.LogPos())}); {
 		case e.Type() == binlog.FormatEvent:
 			var format *binlog.Format
-			if format, err = binlog.ParseFormat(e); err == nil {
+			format, err = binlog.ParseFormat(e)
+			if err == nil {
 				checksum = format.Checksum
 			}
 		case e.Type() == binlog.RotateEvent:

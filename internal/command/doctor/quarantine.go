@@ -71,7 +71,8 @@ func (q quarantine) record(what string, paths []string) error {
 		if err != nil {
 			return err
 		}
-		if path, err = filepath.Abs(path); err != nil {
+		path, err = filepath.Abs(path)
+		if err != nil {
 			return err
 		}
 		fmt.Fprintf(&text, "test ! -e %[2]s && mv %[1]s %[2]s", shellWord(q.place(path)), shellWord(path))

@@ -123,7 +123,8 @@ func (v *visit) fromPrimary(ctx context.Context) (*transaction, error) {
 	defer reader.Close()
 	for err == nil {
 		var batch *stream.Batch
-		if batch, err = reader.Next(ctx); err == nil {
+		batch, err = reader.Next(ctx)
+		if err == nil {
 			err = f.search(batch)
 		}
 	}

@@ -181,7 +181,8 @@ func (e *readEvent) whose() string {
 			names = append(names, nameOf(name))
 		}
 	}
-	if slices.Sort(names); len(names) == 0 {
+	slices.Sort(names)
+	if len(names) == 0 {
 		return "an unknown table"
 	}
 	return strings.Join(names, " or ")

@@ -99,7 +99,8 @@ func fit(logged []binlog.Column, shown wire.Result) (columns []column) {
 			return nil
 		}
 		c.Column, c.name = logged[i], shown.Value(i, "Field")
-		if c.charset, _, _ = strings.Cut(shown.Value(i, "Collation"), "_"); c.charset == "binary" {
+		c.charset, _, _ = strings.Cut(shown.Value(i, "Collation"), "_")
+		if c.charset == "binary" {
 			c.charset = ""
 		}
 		columns = append(columns, c)
@@ -110,7 +111,8 @@ func fit(logged []binlog.Column, shown wire.Result) (columns []column) {
 // parseType reads a type as SHOW COLUMNS prints it: int(10) unsigned, or enum with its labels.
 func parseType(text string) (c column) {
 	end := strings.IndexAny(text+" ", "( ")
-	if c.declared = text[:end]; c.declared == "enum" || c.declared == "set" {
+	c.declared = text[:end]
+	if c.declared == "enum" || c.declared == "set" {
 		c.labels = parseLabels(text[end:])
 	} else {
 		c.unsigned = strings.Contains(text, " unsigned")

@@ -123,7 +123,8 @@ func (r *report) focus() {
 		target = t.next.At.Offset
 	}
 	for e := range t.rowsEvents() {
-		if r.statement = e.statement; e.end > target {
+		r.statement = e.statement
+		if e.end > target {
 			break
 		}
 	}

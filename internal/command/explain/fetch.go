@@ -117,7 +117,8 @@ func (t *transaction) observe(f *rewrite.Finding) {
 	if f.Refusal == nil {
 		return
 	}
-	if t.refused++; t.refused == 1 {
+	t.refused++
+	if t.refused == 1 {
 		t.firstRefused = &kept
 	}
 	if len(t.refusedAt) <= maxListed {

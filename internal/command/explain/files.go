@@ -28,7 +28,8 @@ func fetchFiles(ctx context.Context, paths []string, judge stream.Judge, at binl
 		if b.File != at.File || i < 0 {
 			return nil
 		}
-		if t, err = rejudge(ctx, judge, at, b.Batch, &b.Units[i]); err != nil {
+		t, err = rejudge(ctx, judge, at, b.Batch, &b.Units[i])
+		if err != nil {
 			return err
 		}
 		return found

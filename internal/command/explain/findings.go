@@ -133,7 +133,8 @@ func (r *report) writeTables() {
 	ids, widest := make([]string, len(s.tables)), 0
 	for _, id := range slices.Sorted(maps.Keys(s.under)) {
 		for _, table := range s.under[id] {
-			if ids[table] += fmt.Sprintf("id %d, ", id); len(s.under[id]) > 1 {
+			ids[table] += fmt.Sprintf("id %d, ", id)
+			if len(s.under[id]) > 1 {
 				ids[table] += "shared, "
 			}
 		}

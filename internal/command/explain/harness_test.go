@@ -66,10 +66,12 @@ func (s scene) config(t testing.TB) *config.Config {
 func (s scene) stream() nextEvent {
 	at, format := binlog.Position{File: s.name(), Offset: binlog.FirstOffset}, (*binlog.Format)(nil)
 	return func() (e binlog.Event, start binlog.Position, _ *binlog.Format, err error) {
-		if e = s.log[at.Offset:]; len(e) < binlog.HeaderSize || e.Size() < binlog.HeaderSize || e.Size() > len(e) {
+		e = s.log[at.Offset:]
+		if len(e) < binlog.HeaderSize || e.Size() < binlog.HeaderSize || e.Size() > len(e) {
 			return nil, at, nil, io.EOF
 		}
-		if e, start = e[:e.Size()], at; format == nil {
+		e, start = e[:e.Size()], at
+		if format == nil {
 			format, err = binlog.ParseFormat(e)
 		}
 		at.Offset += uint64(len(e))

@@ -79,7 +79,8 @@ func escape(s string) string {
 	for len(s) > 0 {
 		_, size := utf8.DecodeRuneInString(s)
 		char := s[:size]
-		if s = s[size:]; !printable(char) {
+		s = s[size:]
+		if !printable(char) {
 			char = strings.Trim(strconv.Quote(char), `"`)
 		}
 		b.WriteString(char)

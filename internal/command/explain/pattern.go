@@ -35,7 +35,8 @@ func (p *pattern) follow(readings, path reading.Graph) (_ reading.Graph, fits bo
 		i := 0
 		if p.between == nil || slices.Contains(p.between, choices[0].Table) {
 			want := p.rows[p.taken%len(p.rows)]
-			if i = slices.IndexFunc(choices, func(row reading.Row) bool { return row.Table == want }); i < 0 {
+			i = slices.IndexFunc(choices, func(row reading.Row) bool { return row.Table == want })
+			if i < 0 {
 				return path, false
 			}
 			p.taken++
@@ -60,7 +61,8 @@ func fittingPatterns(between []int32, events iter.Seq[*readEvent]) (fitting []*p
 		for length := 1; length <= maxPeriod; length++ {
 			fitting = appendOrders(fitting, nil, between, length, repeats)
 		}
-		if fitting = keepFitting(fitting, events); len(fitting) > 0 {
+		fitting = keepFitting(fitting, events)
+		if len(fitting) > 0 {
 			break
 		}
 	}

@@ -45,7 +45,8 @@ func (t *transaction) statementEvents(s *statement, finding *rewrite.Finding) it
 	}
 	var standing *rewrite.Rule
 	for _, rule := range finding.Rules {
-		if own[rule.At.Offset] = rule; len(rule.Between) > 0 {
+		own[rule.At.Offset] = rule
+		if len(rule.Between) > 0 {
 			standing = rule
 		}
 	}
@@ -88,7 +89,8 @@ func parts(g reading.Graph) iter.Seq[reading.Graph] {
 	return func(yield func(reading.Graph) bool) {
 		first, reach := 0, uint32(0)
 		for i, row := range g {
-			if reach = max(reach, row.End); i+1 == len(g) || g[i+1].Start == reach {
+			reach = max(reach, row.End)
+			if i+1 == len(g) || g[i+1].Start == reach {
 				if !yield(g[first : i+1]) {
 					return
 				}
@@ -102,7 +104,8 @@ func parts(g reading.Graph) iter.Seq[reading.Graph] {
 func paths(g reading.Graph, limit int) (all []reading.Graph) {
 	for forks := []reading.Graph{nil}; len(forks) > 0; {
 		path, at := forks[len(forks)-1], g[0].Start
-		if forks = forks[:len(forks)-1]; len(path) > 0 {
+		forks = forks[:len(forks)-1]
+		if len(path) > 0 {
 			at = path[len(path)-1].End
 		}
 		for rows := g.From(at); len(rows) > 0; rows = g.From(rows[0].End) {

@@ -136,7 +136,8 @@ func decimal(b []byte, precision, scale uint32) string {
 		return "0"
 	}
 	b, sign := bytes.Clone(b), ""
-	if b[0] ^= 0x80; b[0]&0x80 != 0 {
+	b[0] ^= 0x80
+	if b[0]&0x80 != 0 {
 		sign = "-"
 		for i := range b {
 			b[i] ^= 0xff

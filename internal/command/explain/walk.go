@@ -92,7 +92,8 @@ func (t *transaction) rowsEvents() iter.Seq[*event] {
 
 func (t *transaction) parse(s *statement, offset uint64, e binlog.Event) *event {
 	rows := &event{statement: s, offset: offset, end: offset + uint64(len(e)), id: e.TableID()}
-	if rows.unreadable = rows.rows.Parse(e, t.checksum); t.checksum && !e.ChecksumOK() {
+	rows.unreadable = rows.rows.Parse(e, t.checksum)
+	if t.checksum && !e.ChecksumOK() {
 		rows.unreadable = errors.New("it fails its checksum")
 	}
 	return rows

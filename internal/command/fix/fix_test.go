@@ -133,7 +133,8 @@ func TestTheCorpus(t *testing.T) {
 			}
 			old := map[string][]byte{}
 			for i, f := range c.Files(t) {
-				if old[f.Name] = f.Data; filepath.Base(result.Files[i]) != f.Name {
+				old[f.Name] = f.Data
+				if filepath.Base(result.Files[i]) != f.Name {
 					t.Errorf("%s was written as %s", f.Name, result.Files[i])
 				}
 				if unchanged := bytes.Equal(f.Data, written[i]); c.Name == "healthy" && !unchanged {
@@ -270,7 +271,8 @@ func TestNoFileIsOverwritten(t *testing.T) {
 					t.Error(err)
 				}
 			}
-			if options.Progress = take; early {
+			options.Progress = take
+			if early {
 				take(0)
 				options.Progress = func(int64) { t.Error("the work began, though it could not be kept") }
 			}

@@ -43,7 +43,8 @@ func (o *output) close() error {
 // describe writes a Format_description that the input does not bring, unless the last one will do.
 func (o *output) describe(format *binlog.Format) {
 	last := o.format
-	if o.format = format; last != nil && last.Version == format.Version && last.Checksum == format.Checksum {
+	o.format = format
+	if last != nil && last.Version == format.Version && last.Checksum == format.Checksum {
 		return
 	}
 	e := format.Repeat(format.Event.Timestamp())
@@ -74,11 +75,13 @@ func (o *output) copy(events stream.Events) error {
 		_, err := io.ReadFull(io.NewSectionReader(events.Spilled, at, size-at), window)
 		n := 0
 		if err == nil {
-			if n = o.events(window, at+int64(len(window)) < size); n == 0 {
+			n = o.events(window, at+int64(len(window)) < size)
+			if n == 0 {
 				n, err = binlog.Event(window).Size(), o.largeEvent(window, io.NewSectionReader(events.Spilled, at, size-at))
 			}
 		}
-		if at += int64(n); err != nil {
+		at += int64(n)
+		if err != nil {
 			return fmt.Errorf("read a spilled transaction: %w", err)
 		}
 	}
@@ -102,7 +105,8 @@ func (o *output) events(data []byte, more bool) int {
 		o.offset += uint64(size)
 		if closes := endsStatement[next] && lacksEnd(e[:size]); closes || e.LogPos() != uint32(o.offset) {
 			e = o.buf[start+n:][:size]
-			if o.mend(e, closes); o.format.Checksum {
+			o.mend(e, closes)
+			if o.format.Checksum {
 				e.Seal()
 			}
 		}
@@ -155,7 +159,8 @@ func lacksEnd(e binlog.Event) bool {
 // or COMMIT, or never.
 func (o *output) mend(e binlog.Event, closes bool) {
 	const flags, endOfStatement = binlog.HeaderSize + 6, 1
-	if e.SetLogPos(uint32(o.offset)); closes {
+	e.SetLogPos(uint32(o.offset))
+	if closes {
 		e[flags] |= endOfStatement
 		o.closed++
 	}

@@ -28,7 +28,8 @@ func (p *positions) add(file string, old, moved uint64, primary binlog.Position)
 	p.room(1 << 10)
 	line := append(append(p.buf, file...), '\t')
 	start := len(line)
-	if line = append(strconv.AppendUint(line, old, 10), '\t'); moved == old {
+	line = append(strconv.AppendUint(line, old, 10), '\t')
+	if moved == old {
 		line = append(line, line[start:len(line)-1]...)
 	} else {
 		line = strconv.AppendUint(line, moved, 10)

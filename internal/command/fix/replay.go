@@ -33,7 +33,8 @@ func oneSeriesToAFolder(files []logfile.File) error {
 	}
 	for _, f := range files {
 		found := folders[f.Folder]
-		if delete(folders, f.Folder); f.Folder == "" {
+		delete(folders, f.Folder)
+		if f.Folder == "" {
 			continue
 		}
 		if series := seriesOf(found); len(series) > 1 {
@@ -91,7 +92,8 @@ func (f *fixer) planReplay(summary *logfile.Summary) {
 	if !slices.ContainsFunc(summary.Files[:end], func(e logfile.Extent) bool { return e.Format != nil }) {
 		end = 0 // mysqlbinlog refuses a file with no event
 	}
-	if r.Replay = r.Files[:end:end]; len(r.Warnings) > 0 {
+	r.Replay = r.Files[:end:end]
+	if len(r.Warnings) > 0 {
 		r.Next = ""
 	}
 }

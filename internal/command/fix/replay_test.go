@@ -122,7 +122,8 @@ func TestTheReplayEndsAtAHoleInsideARelayLog(t *testing.T) {
 
 	// A last transaction that is unfinished is no hole, though it starts in an earlier file.
 	result, _ = mustFix(t, relayLogs(opened().Add(events[1:3+each]...).Close("next"), forge.NewRelay().Describe(file).Add(events[3+each]).Bytes), logfile.Options{})
-	if text, line = printed(t, result); line != "1 2" || len(result.Warnings) > 0 || !strings.Contains(text, "CHANGE MASTER") {
+	text, line = printed(t, result)
+	if line != "1 2" || len(result.Warnings) > 0 || !strings.Contains(text, "CHANGE MASTER") {
 		t.Error(text)
 	}
 
@@ -132,7 +133,8 @@ func TestTheReplayEndsAtAHoleInsideARelayLog(t *testing.T) {
 		l.Commit()
 	})
 	result, _ = mustFix(t, relayLogs(forge.NewRelay().Describe(file).Add(forge.Events(file)[2:4]...).Close("next")), logfile.Options{})
-	if text, line = printed(t, result); line != "" || !strings.Contains(text, "only the end of a transaction") {
+	text, line = printed(t, result)
+	if line != "" || !strings.Contains(text, "only the end of a transaction") {
 		t.Error(text)
 	}
 }

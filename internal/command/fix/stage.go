@@ -147,7 +147,8 @@ type buffered struct {
 
 func (b *buffered) create(s *stage, name string) (err error) {
 	b.stage, b.path = s, filepath.Join(s.dir, name)
-	if b.file, err = os.OpenFile(filepath.Join(s.hidden, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, s.mode); err == nil {
+	b.file, err = os.OpenFile(filepath.Join(s.hidden, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, s.mode)
+	if err == nil {
 		s.open[b.file] = true
 	}
 	return writeError(b.path, err)
@@ -171,7 +172,8 @@ func (b *buffered) flush() {
 		_, err := b.file.Write(b.buf)
 		b.err = writeError(b.path, err)
 	}
-	if b.unsynced += len(b.buf); b.unsynced >= writebackSize {
+	b.unsynced += len(b.buf)
+	if b.unsynced >= writebackSize {
 		b.unsynced = 0
 		startWriteback(b.file)
 	}
@@ -179,7 +181,8 @@ func (b *buffered) flush() {
 }
 
 func (b *buffered) close() error {
-	if b.flush(); b.err == nil {
+	b.flush()
+	if b.err == nil {
 		b.err = writeError(b.path, b.file.Sync())
 	}
 	delete(b.stage.open, b.file)

@@ -63,7 +63,8 @@ func folded(t binlog.TableName) binlog.TableName {
 //	DROP INDEX i ON t
 func alteredTable(text []byte, database string) (table binlog.TableName, ok bool) {
 	w := words{rest: text}
-	switch w.next(); {
+	w.next()
+	switch {
 	case w.take("ALTER"):
 		for w.take("ONLINE", "OFFLINE", "IGNORE") {
 		}
@@ -71,7 +72,8 @@ func alteredTable(text []byte, database string) (table binlog.TableName, ok bool
 	case w.take("CREATE", "DROP"):
 		for w.take("ONLINE", "OFFLINE", "UNIQUE", "FULLTEXT", "SPATIAL") {
 		}
-		if ok = w.take("INDEX"); ok {
+		ok = w.take("INDEX")
+		if ok {
 			for len(w.word) > 0 && !w.take("ON") {
 				w.next()
 			}
@@ -105,7 +107,8 @@ func (w *words) take(keywords ...string) bool {
 // name moves on, and gives the current word without its quotes.
 func (w *words) name() string {
 	name := sqltext.Decode(string(w.word))
-	if w.next(); len(name) >= 2 && isQuote(name[0]) {
+	w.next()
+	if len(name) >= 2 && isQuote(name[0]) {
 		quote := name[:1]
 		return strings.ReplaceAll(strings.TrimSuffix(name[1:], quote), quote+quote, quote)
 	}
@@ -132,7 +135,8 @@ func (w *words) next() {
 // skipBlanks skips comments too, but not what stands in /*!40000 ... */, which the server runs.
 func skipBlanks(s []byte) []byte {
 	for {
-		switch s = bytes.TrimLeft(s, " \t\r\n\f\v"); {
+		s = bytes.TrimLeft(s, " \t\r\n\f\v")
+		switch {
 		case bytes.HasPrefix(s, []byte("/*!")):
 			s = bytes.TrimLeft(s[3:], "0123456789")
 		case bytes.HasPrefix(s, []byte("*/")):

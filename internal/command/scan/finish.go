@@ -34,12 +34,14 @@ func (t *tally) finish() *Report {
 	r.Tables, r.Damage, r.Repairs = []*Table{}, []Damage{}, []Repair{}
 	t.finishTables()
 	for k, c := range t.damage {
-		if c.First = t.spot(&c.first); c.Count > 0 {
+		c.First = t.spot(&c.first)
+		if c.Count > 0 {
 			r.Damage = append(r.Damage, Damage{damageNames[k].kind, damageNames[k].meaning, c})
 		}
 	}
 	for basis, c := range t.repairs {
-		if c.First = t.spot(&c.first); c.Count > 0 {
+		c.First = t.spot(&c.first)
+		if c.Count > 0 {
 			r.Repairs = append(r.Repairs, Repair{repairNames[basis].by, repairNames[basis].meaning, c})
 		}
 	}

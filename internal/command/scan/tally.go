@@ -67,7 +67,8 @@ func (s *sighting) before(other *sighting) bool {
 }
 
 func (c *Count) add(s *sighting) {
-	if c.Count++; c.Count == 1 || s.before(&c.first) {
+	c.Count++
+	if c.Count == 1 || s.before(&c.first) {
 		c.first = *s
 	}
 }
@@ -93,7 +94,8 @@ func (t *tally) countDamage(f *rewrite.Finding, s *sighting) {
 		has[loneZero] = has[loneZero] || bad.ID == 0 && !bad.Shared
 		has[largeID] = has[largeID] || large
 		has[collision] = has[collision] || bad.Shared
-		if table.add(s); !s.before(&table.last) {
+		table.add(s)
+		if !s.before(&table.last) {
 			table.last = *s
 		}
 		if bad.Shared {
@@ -158,10 +160,12 @@ func (t *tally) batch(ctx context.Context, b *logfile.Batch) error {
 	}
 	for i := range b.Units {
 		u := &b.Units[i]
-		if t.report.Bytes += u.End - u.Start; u.Kind != stream.Transaction {
+		t.report.Bytes += u.End - u.Start
+		if u.Kind != stream.Transaction {
 			continue
 		}
-		if t.report.Transactions++; t.from == 0 || u.Timestamp != 0 && u.Timestamp < t.from {
+		t.report.Transactions++
+		if t.from == 0 || u.Timestamp != 0 && u.Timestamp < t.from {
 			t.from = u.Timestamp
 		}
 		t.until = max(t.until, u.Timestamp)

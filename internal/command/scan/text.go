@@ -73,7 +73,8 @@ func (p page) heading(r *Report) {
 		}
 		p.line(label + note.String() + ".")
 	}
-	if p.section(verdicts[r.Verdict]); holes {
+	p.section(verdicts[r.Verdict])
+	if holes {
 		p.line("That says nothing of the transactions that are missing.")
 	}
 }
@@ -95,7 +96,8 @@ func (p page) tables(tables []*Table) {
 		if !titled {
 			p.section("Caused by:")
 		}
-		if titled = true; t.Cause == nil {
+		titled = true
+		if t.Cause == nil {
 			p.row(t.Table, "an ALTER that is not in these files")
 		} else {
 			p.row(t.Table, t.Cause.String(), t.Cause.Time.Format(time.DateTime), t.Cause.Statement)

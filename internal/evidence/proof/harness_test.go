@@ -65,7 +65,8 @@ func twins(t testing.TB, rows string) (*reading.Statement, *Schema) {
 		} else if strings.Contains(rows, "c") {
 			candidates = append(candidates, tableC)
 		}
-		if e.Readings, _ = new(reading.Reader).Read(&e.Rows, s.Tables, candidates); len(e.Readings) == 0 {
+		e.Readings, _ = new(reading.Reader).Read(&e.Rows, s.Tables, candidates)
+		if len(e.Readings) == 0 {
 			t.Fatalf("%q cannot be read", rows)
 		}
 	}

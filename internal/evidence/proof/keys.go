@@ -43,7 +43,8 @@ func newChains(s *setting, r *rows) *chains {
 	values := map[string]int32{}
 	var name []byte
 	value := func(row row, key int, image []reading.Value) int32 {
-		if name = keyName(name[:0], row.Table, key, c.keys[row.Table][key], image); len(name) == 0 {
+		name = keyName(name[:0], row.Table, key, c.keys[row.Table][key], image)
+		if len(name) == 0 {
 			return -1
 		}
 		id, known := values[string(name)]

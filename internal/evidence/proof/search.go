@@ -60,7 +60,8 @@ func (s *search) run(ctx context.Context) (live []edge, done bool, err error) {
 		for _, p := range here {
 			there = s.follow(p, int32(i), there)
 		}
-		if s.ahead[row.end()] = there; len(there) > maxPlacesAtOnce || len(s.edges) > maxEdges || s.work < 0 {
+		s.ahead[row.end()] = there
+		if len(there) > maxPlacesAtOnce || len(s.edges) > maxEdges || s.work < 0 {
 			return nil, false, nil
 		}
 		if i+1 == len(list) || list[i+1].start() != row.start() {
@@ -77,7 +78,8 @@ func (s *search) run(ctx context.Context) (live []edge, done bool, err error) {
 // follow adds to there each place that a row leads to from p.
 func (s *search) follow(p place, row int32, there []place) []place {
 	var ok bool
-	if p.facts, ok = s.chains.follow(p.facts, row, s.memory); !ok {
+	p.facts, ok = s.chains.follow(p.facts, row, s.memory)
+	if !ok {
 		return there
 	}
 	returns := p.node == top
@@ -136,7 +138,8 @@ func (s *search) take(at state, m *move, row int32) (state, bool) {
 			return at, false
 		}
 	}
-	if at.node = m.to; m.save >= 0 {
+	at.node = m.to
+	if m.save >= 0 {
 		at.saved[m.save] = row
 	}
 	for i := range at.saved {

@@ -57,7 +57,8 @@ func imageSize(table reading.Table, present byte, data []byte) int {
 				length += int(b) << (8 * j)
 			}
 		}
-		if size += int(c.Prefix) + length; length > int(c.Size) || size > len(data) {
+		size += int(c.Prefix) + length
+		if length > int(c.Size) || size > len(data) {
 			return 0
 		}
 	}

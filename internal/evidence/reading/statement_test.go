@@ -52,7 +52,8 @@ func TestAStatementIsOpenIfAnyEventIs(t *testing.T) {
 	if s.Open() {
 		t.Error("one reading is open")
 	}
-	if s.Events = append(s.Events, reading.Event{Readings: reading.Graph{{End: 1}, {End: 1, Table: 1}}}); !s.Open() {
+	s.Events = append(s.Events, reading.Event{Readings: reading.Graph{{End: 1}, {End: 1, Table: 1}}})
+	if !s.Open() {
 		t.Error("two readings are not open")
 	}
 }

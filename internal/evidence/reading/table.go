@@ -79,7 +79,8 @@ func (t *Table) imageEnd(data []byte, at int, mask []byte, present int) int {
 		case c.Prefix == 0:
 			end += int(c.Size)
 		default:
-			if end = valueEnd(data, end, c); end == misfit {
+			end = valueEnd(data, end, c)
+			if end == misfit {
 				return misfit
 			}
 		}
@@ -110,7 +111,8 @@ func (t *Table) image(c *binlog.Cursor, mask []byte) []Value {
 			values[i].Absent = true
 			continue
 		}
-		switch bit++; {
+		bit++
+		switch {
 		case binlog.Bit(nulls, bit):
 			values[i].Null = true
 		case col.Prefix == 0:

@@ -53,7 +53,8 @@ func parseDDL(at binlog.Position, e binlog.Event, checksum bool) *ddl {
 	if d.effect == nothing {
 		return nil
 	}
-	if d.size = int(unsafe.Sizeof(*d)); d.trigger != nil {
+	d.size = int(unsafe.Sizeof(*d))
+	if d.trigger != nil {
 		d.size += len(e)
 	}
 	for i, name := range d.names { // so that they do not keep the text alive
@@ -119,7 +120,8 @@ func (d *ddl) classify(database, text string, mode sqltext.Mode) {
 		creates, drops = false, true
 	}
 	rest := t[t.Skip(t.Skip(object+1, "IF", "EXISTS"), "IF", "NOT", "EXISTS"):]
-	switch d.effect = nothing; {
+	d.effect = nothing
+	switch {
 	case t.Is(object, "TABLE", "TABLES") && t.Is(0, "ALTER"):
 		d.alterTable(database, rest)
 	case t.Is(object, "TABLE", "TABLES") && !creates: // a table that is created was not there, or its DROP is logged
@@ -180,7 +182,8 @@ func (d *ddl) alterTable(defaultDatabase string, t sqltext.Tokens) {
 func allNames(t sqltext.Tokens, defaultDatabase string) (names []binlog.TableName) {
 	for i := 0; i < len(t); {
 		database, name, next := t.Qualified(i, defaultDatabase)
-		if i = max(next, i+1); name != "" {
+		i = max(next, i+1)
+		if name != "" {
 			names = append(names, binlog.TableName{Database: database, Name: name})
 		}
 	}

@@ -49,7 +49,8 @@ func (w *Evidence) Saw(at binlog.Position, e binlog.Event, f *binlog.Format) {
 	if err == nil && q.IsStandIn() {
 		return
 	}
-	if w.lastQuery = at; err != nil || e.Type() != binlog.QueryEvent || mayBeDDL(q.Text) {
+	w.lastQuery = at
+	if err != nil || e.Type() != binlog.QueryEvent || mayBeDDL(q.Text) {
 		w.quietFrom.Offset = at.Offset + uint64(len(e))
 	}
 }
@@ -175,7 +176,8 @@ func (w *Evidence) compare(ctx context.Context, s *reading.Statement) error {
 			return dumpError(f.name, err)
 		case dump.At().Offset < s.Start:
 		case !mapped:
-			if mapped = dump.At().Offset == s.Start && e.Type() == binlog.TableMapEvent && e.Timestamp() == s.Timestamp; !mapped {
+			mapped = dump.At().Offset == s.Start && e.Type() == binlog.TableMapEvent && e.Timestamp() == s.Timestamp
+			if !mapped {
 				return another
 			}
 		case e.Type() == binlog.TableMapEvent:

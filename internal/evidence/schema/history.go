@@ -135,7 +135,8 @@ func (h *history) undo(ctx context.Context, d *ddl, tables []*proof.Table, foldC
 	if d.effect != createsTrigger {
 		var known bool
 		var err error
-		if old, known, err = h.lastDefinition(ctx, name); err != nil && !isLack(err) {
+		old, known, err = h.lastDefinition(ctx, name)
+		if err != nil && !isLack(err) {
 			return err
 		} else if !known {
 			return unknown

@@ -58,7 +58,8 @@ func TestDDLAroundAStatement(t *testing.T) {
 		if c.later {
 			first, second = second, first
 		}
-		if first(); c.rotate {
+		first()
+		if c.rotate {
 			rotate()
 		}
 		second()

@@ -103,12 +103,14 @@ func (c *session) routines(ctx context.Context, oneCache bool) (*proof.Routines,
 	}
 	conditions := []string{"TRIGGER_SCHEMA <> 'sys'"}
 	if oneCache {
-		if conditions, err = c.unloggedDatabases(ctx); err != nil {
+		conditions, err = c.unloggedDatabases(ctx)
+		if err != nil {
 			return nil, err
 		}
 	}
 	for _, condition := range conditions {
-		if rows, err = c.list(ctx, "SELECT ACTION_STATEMENT FROM information_schema.TRIGGERS WHERE "+condition); err != nil {
+		rows, err = c.list(ctx, "SELECT ACTION_STATEMENT FROM information_schema.TRIGGERS WHERE "+condition)
+		if err != nil {
 			return nil, err
 		}
 		for _, row := range rows {

@@ -36,7 +36,8 @@ func (w *Evidence) snapshots(ctx context.Context, s *reading.Statement, oneCache
 		clear(w.tables)
 	}
 	tables, err := refresh(ctx, w, s, w.tables[key.String()], func(c *session) (tableSet, error) { return c.tables(ctx, names) })
-	if w.tables[key.String()] = tables; err != nil {
+	w.tables[key.String()] = tables
+	if err != nil {
 		return nil, nil, err
 	}
 	w.routines, err = refresh(ctx, w, s, w.routines, func(c *session) (*proof.Routines, error) { return c.routines(ctx, oneCache) })
@@ -66,7 +67,8 @@ func refresh[T any](ctx context.Context, w *Evidence, s *reading.Statement, old 
 	}
 	defer client.Quit()
 	c, taken := &session{client}, &snapshot[T]{taken: time.Now()}
-	if taken.from, err = c.begin(ctx); err == nil {
+	taken.from, err = c.begin(ctx)
+	if err == nil {
 		taken.value, err = read(c)
 	}
 	if err == nil {

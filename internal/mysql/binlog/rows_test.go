@@ -57,7 +57,8 @@ func TestIsDummy(t *testing.T) {
 	for id, reserved := range map[uint64]bool{1<<24 - 1: true, 1<<32 - 1: true, 1<<48 - 1: true, 0: false, 20: false} {
 		for body, empty := range map[string]bool{"\x00": true, "\x01\x01": true, "\x01\x01\xff": false, "": false} {
 			e := event(binlog.WriteRowsEvent, tableHead+body)
-			if e.SetTableID(id); e.IsDummy(false) != (reserved && empty) {
+			e.SetTableID(id)
+			if e.IsDummy(false) != (reserved && empty) {
 				t.Errorf("id %#x with %x: dummy %t", id, body, e.IsDummy(false))
 			}
 		}

@@ -10,7 +10,8 @@ import (
 func spell(tokens Tokens) string {
 	words := make([]string, len(tokens))
 	for i, t := range tokens {
-		switch words[i] = t.Text; t.Kind {
+		words[i] = t.Text
+		switch t.Kind {
 		case Name:
 			words[i] = "`" + strings.ReplaceAll(t.Text, "`", "``") + "`"
 		case String:

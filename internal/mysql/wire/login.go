@@ -86,7 +86,8 @@ func (g *gate) Read(p []byte) (int, error) {
 	allowance := g.login.MaxBytes - int64(len(g.heard))
 	if allowance > 0 {
 		n, err := g.Conn.Read(p[:min(int64(len(p)), allowance)])
-		if g.heard = append(g.heard, p[:n]...); announced(g.heard) <= g.login.MaxBytes {
+		g.heard = append(g.heard, p[:n]...)
+		if announced(g.heard) <= g.login.MaxBytes {
 			return n, err
 		}
 	}

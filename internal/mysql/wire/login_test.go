@@ -191,7 +191,8 @@ func TestQueriesAndTheirAnswers(t *testing.T) {
 	heard := make(chan string, 10)
 	c := connect(t, host(t, newLogin(), func(p *wire.Peer) {
 		for code, sql, err := p.Command(); err == nil; code, sql, err = p.Command() {
-			switch heard <- fmt.Sprintf("%s %d %s", p.User(), code, sql); string(sql) {
+			heard <- fmt.Sprintf("%s %d %s", p.User(), code, sql)
+			switch string(sql) {
 			case "SHOW":
 				_ = p.Send(table)
 			case "NONE":
@@ -211,7 +212,8 @@ func TestQueriesAndTheirAnswers(t *testing.T) {
 			t.Errorf("%s gives %.20q (%v)", sql, got, err)
 		}
 	}
-	if c.Quit(); <-heard != "repl 1 " || c.Version() != "5.1.45-log" {
+	c.Quit()
+	if <-heard != "repl 1 " || c.Version() != "5.1.45-log" {
 		t.Errorf("no goodbye to the server %s", c.Version())
 	}
 	if table.Value(0, "VARIABLE_NAME") != "empty" || table.Value(2, "Value") != "" || table.Value(1, "Other") != "" {
@@ -249,7 +251,8 @@ func TestADumpFromEndToEnd(t *testing.T) {
 	address := host(t, newLogin(), func(p *wire.Peer) {
 		code, payload, _ := p.Command()
 		request, err := wire.ParseDumpRequest(payload)
-		if asked <- request; code != mysql.COM_BINLOG_DUMP || err != nil {
+		asked <- request
+		if code != mysql.COM_BINLOG_DUMP || err != nil {
 			t.Errorf("command %d (%v)", code, err)
 		}
 		w := wire.NewEventWriter(p)
@@ -260,7 +263,8 @@ func TestADumpFromEndToEnd(t *testing.T) {
 	from := binlog.Position{File: "mysql-bin.000042", Offset: 1<<32 - 1}
 	for sent, flags := range map[wire.DumpRequest]uint16{{From: from, ServerID: 9}: 0, {From: from}: 1} {
 		stream, err := connect(t, address).Dump(sent)
-		if sent.Flags = flags; err != nil || <-asked != sent {
+		sent.Flags = flags
+		if err != nil || <-asked != sent {
 			t.Fatalf("the server was not asked for %+v (%v)", sent, err)
 		}
 		r := wire.NewEventReader(stream, noLimit)

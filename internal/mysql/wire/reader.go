@@ -164,11 +164,13 @@ func (r *EventReader) largePayload(size int) ([]byte, error) {
 		if _, err := io.ReadFull(r.from, part[copied:]); err != nil {
 			return nil, broken(err)
 		}
-		if at += size; size < maxPayload {
+		at += size
+		if size < maxPayload {
 			return r.large[:at], nil
 		}
 		var err error
-		if size, err = r.frame(); err != nil {
+		size, err = r.frame()
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -238,7 +238,8 @@ func TestAWriterStopsAtItsFirstError(t *testing.T) {
 func TestCopyReportsAFileThatEndsInsideAnEvent(t *testing.T) {
 	for _, size := range []int{1, binlog.HeaderSize, 99} {
 		w := wire.NewEventWriter(io.Discard)
-		if w.Copy(bytes.NewReader(eventOf(100)[:size])); w.Flush() == nil {
+		w.Copy(bytes.NewReader(eventOf(100)[:size]))
+		if w.Flush() == nil {
 			t.Errorf("no error after %d bytes of 100", size)
 		}
 	}

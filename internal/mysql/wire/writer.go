@@ -36,7 +36,8 @@ func NewEventWriter(to io.Writer) *EventWriter { return &EventWriter{to: to, seq
 // Events sends whole, checked events that lie end to end.
 func (w *EventWriter) Events(events []byte) {
 	for len(events) > 0 && w.err == nil {
-		if events = w.fitting(events); len(events) > 0 {
+		events = w.fitting(events)
+		if len(events) > 0 {
 			size := binlog.Event(events).Size()
 			w.begin(mysql.OK_HEADER, size)
 			w.payload(events[:size])

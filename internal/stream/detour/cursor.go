@@ -97,7 +97,8 @@ func (c *Cursor) Open(file string, format *binlog.Format) {
 	if c.format != nil {
 		return
 	}
-	if c.at.File = file; c.at.Offset <= binlog.FirstOffset {
+	c.at.File = file
+	if c.at.Offset <= binlog.FirstOffset {
 		return // StartFile comes next
 	}
 	timestamp := format.Event.Timestamp()

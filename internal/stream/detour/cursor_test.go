@@ -127,10 +127,12 @@ func inDetour(c *detour.Cursor) bool { return c.Read().File != c.True().File }
 func TestADetourEndsFiveSecondsAfterItsLastSplit(t *testing.T) {
 	c := opened(t, position("log.000001:106"))
 	for second := range 10 {
-		if pass(c, 100, 0); second == 0 || second == 3 {
+		pass(c, 100, 0)
+		if second == 0 || second == 3 {
 			pass(c, 100, 29)
 		}
-		if c.Tick(time.Unix(int64(second), 0)); inDetour(c) != (second < 8) {
+		c.Tick(time.Unix(int64(second), 0))
+		if inDetour(c) != (second < 8) {
 			t.Errorf("at second %d the replica reads %s", second, c.Read())
 		}
 	}
@@ -148,7 +150,8 @@ func TestADetourEndsAfter64MB(t *testing.T) {
 			t.Errorf("after 63 MB the replica reads %s", c.Read())
 		}
 		pass(c, 1<<20, growth)
-		if pass(c, 100, growth); c.Read().File == first || inDetour(c) != (growth > 0) {
+		pass(c, 100, growth)
+		if c.Read().File == first || inDetour(c) != (growth > 0) {
 			t.Errorf("after 64 MB the replica reads %s", c.Read())
 		}
 	}
@@ -160,7 +163,8 @@ func TestAnOffsetPast4GiBIsNeverTakenForAnEarlierOne(t *testing.T) {
 		c := opened(t, position("log.000001:106"))
 		pass(c, 100, 29)
 		first := c.Read().File
-		if pass(c, 5<<30, growth); c.Read().File == first {
+		pass(c, 5<<30, growth)
+		if c.Read().File == first {
 			t.Errorf("5 GiB go into the detour of an earlier transaction: %s", c.Read())
 		}
 	}

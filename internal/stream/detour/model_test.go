@@ -69,7 +69,8 @@ func transaction(kind rune, number int, start uint64, checksum bool) unit {
 			header.ServerID = replicaID
 		}
 		size := uint64(len(binlog.NewEvent(header, body, checksum)))
-		if u.step.Size += size; logged {
+		u.step.Size += size
+		if logged {
 			u.step.End += size
 		}
 		header.LogPos = uint32(u.step.End)
@@ -107,7 +108,8 @@ func dump(files []logFile, from binlog.Position, replica detour.Replica, pause f
 			if err := sendUnit(c, u, replica.Send); err != nil {
 				return err
 			}
-			if c.Tick(now); pause != nil && pause() {
+			c.Tick(now)
+			if pause != nil && pause() {
 				now = now.Add(time.Minute)
 				c.Tick(now)
 				c.Heartbeat()
@@ -124,7 +126,10 @@ func sendUnit(c *detour.Cursor, u unit, send func([]byte)) (err error) {
 	rest := slices.Concat(u.events...)
 	if !c.Has(u.step.Start) {
 		c.Pass(&u.step)
-	} else if has, err = c.Resume(&u.step, bytes.NewReader(rest), nil); err != nil {
+	} else {
+		has, err = c.Resume(&u.step, bytes.NewReader(rest), nil)
+	}
+	if err != nil {
 		return err
 	}
 	for rest = rest[has:]; len(rest) > 0 && !u.step.Skip; rest = rest[rest.Size():] {
@@ -186,7 +191,8 @@ func (s *server) execute(e binlog.Event) {
 	if e.Type() != binlog.FormatEvent {
 		s.applied = append(s.applied, string(e.Body(s.checksum)))
 	}
-	if s.inTransaction = e.Type() == binlog.QueryEvent || e.Type() == binlog.WriteRowsEvent; !s.inTransaction {
+	s.inTransaction = e.Type() == binlog.QueryEvent || e.Type() == binlog.WriteRowsEvent
+	if !s.inTransaction {
 		s.executed.Offset = uint64(e.LogPos())
 	}
 	if e.Type() == binlog.XidEvent {
@@ -203,7 +209,8 @@ func newServer(t *testing.T, files []logFile) *server {
 func (s *server) connect(files []logFile, events int, pause func() bool) (cut bool, err error) {
 	s.opening = 2
 	err = dump(files, s.read, detour.Replica{Server: true, Send: func(e []byte) {
-		if events--; events >= 0 {
+		events--
+		if events >= 0 {
 			s.receive(e)
 		}
 	}}, pause)
@@ -219,7 +226,8 @@ func (s *server) checkEnd(files []logFile) {
 	for _, f := range files {
 		end = binlog.Position{File: f.name, Offset: uint64(binlog.FirstOffset + len(f.format.Event))}
 		for _, u := range f.units {
-			if end.Offset = u.step.End; !u.step.Skip && !u.step.Outside {
+			end.Offset = u.step.End
+			if !u.step.Skip && !u.step.Outside {
 				for _, e := range u.events {
 					applied = append(applied, string(e.Body(s.checksum)))
 				}
@@ -272,7 +280,8 @@ func TestAReplicaSurvivesACutAfterEveryEvent(t *testing.T) {
 			s := newServer(t, files)
 			for dumps, cut := 0, true; cut; dumps++ {
 				var err error
-				if cut, err = s.connect(files, 3, nil); err != nil || dumps > 200 { // its opening, and one more
+				cut, err = s.connect(files, 3, nil)
+				if err != nil || dumps > 200 { // its opening, and one more
 					t.Fatalf("dump %d, which reached %s: %v", dumps, s.read, err)
 				}
 			}

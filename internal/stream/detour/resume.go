@@ -106,7 +106,8 @@ func (c *Cursor) find(events io.Reader, match func(e binlog.Event, end uint64) b
 		if err != nil {
 			return 0, err
 		}
-		if end += uint64(size); match(e, end) {
+		end += uint64(size)
+		if match(e, end) {
 			return end, nil
 		}
 		if _, err := in.Discard(size); err != nil {

@@ -142,7 +142,8 @@ func FuzzResume(f *testing.F) {
 	f.Fuzz(func(t *testing.T, seed uint64, start, offset uint16, digest uint8, fromDetour bool) {
 		files := history(t, ".."+randomLetters(forge.NewDice(seed))+"!", false)
 		s := newServer(t, files)
-		if s.read.Offset = uint64(offset); fromDetour {
+		s.read.Offset = uint64(offset)
+		if fromDetour {
 			s.read.File = detour.Name{Start: binlog.Position{File: s.read.File, Offset: uint64(start)}, Digest: uint32(digest)}.String()
 		}
 		if _, err := s.connect(files, forever, nil); err != nil {

@@ -117,7 +117,8 @@ func (f *Feed) read(ctx context.Context, w *window, from binlog.Position) error 
 		if !batch.Next.SameSeries(from) || batch.Next.Compare(from) < 0 {
 			return fmt.Errorf("the binlog goes on from %s to %s", from.File, batch.Next.File)
 		}
-		if from = batch.Next; len(batch.Units) > 0 {
+		from = batch.Next
+		if len(batch.Units) > 0 {
 			f.add(w, newEntry(batch, f.limit))
 		}
 	}
@@ -198,7 +199,8 @@ func (m *Member) Leave() {
 	m.feed.mu.Lock()
 	defer m.feed.mu.Unlock()
 	w := m.window
-	if delete(w.members, m); len(w.members) == 0 {
+	delete(w.members, m)
+	if len(w.members) == 0 {
 		m.feed.end(w)
 		w.clear()
 	}

@@ -38,7 +38,8 @@ func TestAPanicWhileJudgingEndsOnlyTheSharedDump(t *testing.T) {
 	member := f.Join(testbed.Origin)
 	for err == nil {
 		var more <-chan struct{}
-		if _, more, err = member.Next(); more != nil {
+		_, more, err = member.Next()
+		if more != nil {
 			<-more
 		}
 	}

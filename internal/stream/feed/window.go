@@ -39,7 +39,8 @@ func newWindow(from binlog.Position, limit int64, cancel context.CancelFunc) *wi
 func newEntry(batch *stream.Batch, limit int64) entry {
 	e := entry{batch: batch.Clone(), added: time.Now()}
 	var spills bool
-	if e.weight, spills = batch.Size(); spills {
+	e.weight, spills = batch.Size()
+	if spills {
 		e.weight += limit / 16 // files take no memory, but their number needs a bound too
 	}
 	for i := range batch.Units {

@@ -19,7 +19,8 @@ func (r *reader) readBinlog(ctx context.Context) error {
 	}
 	closed := (last == binlog.RotateEvent || last == binlog.StopEvent) && len(r.events.rest) == 0 && !r.events.content.torn
 	inUse := r.extent.Format.Event.Flags()&binlog.FlagInUse != 0
-	switch r.extent.closed = closed; {
+	r.extent.closed = closed
+	switch {
 	case closed:
 	case inUse && r.next != nil && followsRestart(*r.next):
 		return r.endCrashed(ctx)
@@ -47,11 +48,14 @@ func (r *reader) binlogEvents(ctx context.Context) (last binlog.Type, err error)
 		if end := s.offset + uint64(e.Size()); e.LogPos() != uint32(end) {
 			return last, s.corrupt("the event here is %d bytes long but says that it ends at %d", e.Size(), e.LogPos())
 		}
-		if e, err = s.event(e); err != nil {
+		e, err = s.event(e)
+		if err != nil {
 			return last, err
 		}
-		if last = e.Type(); last == binlog.FormatEvent {
-			if format, err = s.format(); err == nil {
+		last = e.Type()
+		if last == binlog.FormatEvent {
+			format, err = s.format()
+			if err == nil {
 				begun, err = false, r.endFile(ctx)
 			}
 		} else if format.Checksum && !e.ChecksumOK() {

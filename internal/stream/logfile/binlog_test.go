@@ -56,7 +56,8 @@ func TestAFileCutAtEveryByte(t *testing.T) {
 			}
 			o := readPaths(t, logfile.Options{}, path)
 			want, end := wholeBefore(file, all, size)
-			if o.mustBe(t, want, kind); o.Notes[0].Offset != end || o.Files[0].End != end || o.Next != in(1, end) {
+			o.mustBe(t, want, kind)
+			if o.Notes[0].Offset != end || o.Files[0].End != end || o.Next != in(1, end) {
 				t.Fatalf("cut at %d: %+v; want the end %d", size, o.Summary, end)
 			}
 		}
@@ -69,7 +70,8 @@ func TestAGzipStreamThatIsDamaged(t *testing.T) {
 	all, packed := readBinlogs(t, file).transactions, gzipped(file)
 
 	o := readFiles(t, logfile.Options{}, corpus.File{Name: "mysql-bin.000001.gz", Data: packed[:len(packed)/2]})
-	if o.mustBe(t, all[:len(o.transactions)], logfile.CutShort); len(o.transactions) < 100 {
+	o.mustBe(t, all[:len(o.transactions)], logfile.CutShort)
+	if len(o.transactions) < 100 {
 		t.Errorf("half of the file gave %d transactions", len(o.transactions))
 	}
 
@@ -92,7 +94,8 @@ func TestEveryChangedByteOfAFileWithChecksumsIsFound(t *testing.T) {
 			}
 			o := readPaths(t, logfile.Options{}, path)
 			want, _ := wholeBefore(file, all, int(i))
-			if o.mustHave(t, want); !o.mustFail(t, "mysql-bin.000001", forge.Start(e), "it is corrupt").SoundBefore() {
+			o.mustHave(t, want)
+			if !o.mustFail(t, "mysql-bin.000001", forge.Start(e), "it is corrupt").SoundBefore() {
 				t.Fatal("the events before it are sound")
 			}
 		}
@@ -147,7 +150,8 @@ func TestASeriesWithAFileThatLacksItsEnd(t *testing.T) {
 	})
 	t.Run("a file is missing", func(t *testing.T) {
 		o := readFiles(t, logfile.Options{}, corpus.File{Name: "mysql-bin.000001", Data: file}, corpus.File{Name: "mysql-bin.000003", Data: file})
-		if o.mustBe(t, o.transactions, logfile.Gap); len(o.transactions) != 6 {
+		o.mustBe(t, o.transactions, logfile.Gap)
+		if len(o.transactions) != 6 {
 			t.Errorf("%d transactions", len(o.transactions))
 		}
 	})

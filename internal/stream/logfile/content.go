@@ -29,7 +29,8 @@ func openContent(f File) (*content, error) {
 	c.Reader = c.disk
 	var start [len(gzipMagic)]byte
 	if n, _ := c.disk.ReadAt(start[:], 0); string(start[:n]) == gzipMagic {
-		if c.Reader, err = gzip.NewReader(c.disk); err != nil {
+		c.Reader, err = gzip.NewReader(c.disk)
+		if err != nil {
 			c.close()
 			return nil, &Error{Place{f.Path, 0}, fmt.Sprintf("it cannot be unpacked: %v", err)}
 		}

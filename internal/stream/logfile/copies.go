@@ -53,7 +53,8 @@ func compareContents(f, g File) (fInG, gInF bool) {
 			if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
 				return false, false
 			}
-			if blocks[i] = blocks[i][:n]; first && n > flags {
+			blocks[i] = blocks[i][:n]
+			if first && n > flags {
 				blocks[i][flags] &^= byte(binlog.FlagInUse)
 			}
 		}

@@ -61,7 +61,8 @@ func (s *events) read(p []byte) int {
 		return 0
 	}
 	n, err := s.content.Read(p[:min(uint64(len(p)), s.until-at)])
-	if s.err = err; err == nil {
+	s.err = err
+	if err == nil {
 		s.err = s.reading()
 	} else if !errors.Is(err, io.EOF) {
 		s.err = &Error{Place{s.path, at + uint64(n)}, "it cannot be read: " + err.Error()}

@@ -21,7 +21,8 @@ func TestASeriesSpansFolders(t *testing.T) {
 	file := mixed(false)
 	live, old := corpus.Folder(t, named("000003", file), named("000006", file)), corpus.Folder(t, named("000001", file), named("000002", file))
 	o := readPaths(t, logfile.Options{}, live, old)
-	if o.mustBe(t, o.transactions, logfile.Gap); !strings.Contains(o.Notes[0].Text, "mysql-bin.000004 to mysql-bin.000005 are missing") {
+	o.mustBe(t, o.transactions, logfile.Gap)
+	if !strings.Contains(o.Notes[0].Text, "mysql-bin.000004 to mysql-bin.000005 are missing") {
 		t.Error(o.Notes[0])
 	}
 	if !slices.IsSortedFunc(o.transactions, func(a, b transaction) int { return a.at.Compare(b.at) }) {

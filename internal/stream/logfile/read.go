@@ -37,7 +37,8 @@ func Read(ctx context.Context, files []File, options Options) (*Summary, error) 
 	r.relay.file = options.PrimaryFile
 	defer r.close()
 	for i, f := range files {
-		if r.next = nil; i+1 < len(files) && f.distance(files[i+1]) == 1 {
+		r.next = nil
+		if i+1 < len(files) && f.distance(files[i+1]) == 1 {
 			r.next = &files[i+1]
 		}
 		r.more = i+1 < len(files) && f.distance(files[i+1]) > 0
@@ -100,7 +101,8 @@ func (r *reader) readFile(ctx context.Context, f File) error {
 	}
 	r.summary.Files = append(r.summary.Files, Extent{File: f, End: binlog.FirstOffset})
 	r.extent = &r.summary.Files[len(r.summary.Files)-1]
-	if r.extent.Format, err = r.events.format(); errors.Is(err, io.EOF) {
+	r.extent.Format, err = r.events.format()
+	if errors.Is(err, io.EOF) {
 		if r.from > binlog.FirstOffset && !r.events.reachedUntil() {
 			return &Error{Place{f.Path, r.from}, "no event starts here: the file holds none"}
 		}
@@ -112,7 +114,8 @@ func (r *reader) readFile(ctx context.Context, f File) error {
 	} else if err != nil {
 		return err
 	}
-	if r.extent.Relay = r.events.isRelayLog(r.extent.Format.Event) || r.amongRelayLogs(f); r.extent.Relay {
+	r.extent.Relay = r.events.isRelayLog(r.extent.Format.Event) || r.amongRelayLogs(f)
+	if r.extent.Relay {
 		err = r.readRelayLog(ctx)
 	} else {
 		err = r.readBinlog(ctx)
@@ -152,7 +155,8 @@ func (r *reader) passedOver(e binlog.Event, checksum bool) (bool, error) {
 	case role == binlog.RoleFile, e.Type() == binlog.GTIDEvent, e.Type() == binlog.AnonymousGTIDEvent:
 		r.opened = 0
 	case role == binlog.RoleBegin:
-		if r.opened = 0; at < r.from {
+		r.opened = 0
+		if at < r.from {
 			r.opened = at
 		}
 	case at >= r.from && r.opened != 0:
@@ -180,11 +184,13 @@ func (r *reader) dropUnfinished(kind NoteKind, why string) {
 	at, lost := r.events.place(), len(r.events.rest) > 0
 	if start, open := r.open(); open {
 		at, lost = start, true
-		if r.extent.End = start.Offset; start.Path != r.events.path {
+		r.extent.End = start.Offset
+		if start.Path != r.events.path {
 			r.endEarlierFile(start)
 		}
 	}
-	if r.close(); r.events.reachedUntil() {
+	r.close()
+	if r.events.reachedUntil() {
 		if lost {
 			r.note(CutShort, at, "offset %d lies inside this transaction, which is left out", r.until)
 		}
@@ -199,7 +205,8 @@ func (r *reader) dropUnfinished(kind NoteKind, why string) {
 func (r *reader) endEarlierFile(at Place) {
 	for i := len(r.summary.Files) - 1; i >= 0; i-- {
 		extent := &r.summary.Files[i]
-		if extent.End = binlog.FirstOffset; extent.Path == at.Path {
+		extent.End = binlog.FirstOffset
+		if extent.Path == at.Path {
 			extent.End = at.Offset
 			return
 		}
@@ -212,7 +219,8 @@ func (r *reader) note(kind NoteKind, at Place, format string, args ...any) {
 }
 
 func (r *reader) tell(note Note) {
-	if r.summary.Notes = append(r.summary.Notes, note); r.options.Note != nil {
+	r.summary.Notes = append(r.summary.Notes, note)
+	if r.options.Note != nil {
 		r.options.Note(note)
 	}
 }

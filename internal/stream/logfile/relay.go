@@ -54,7 +54,8 @@ func (r *reader) readRelayLog(ctx context.Context) error {
 		return err
 	}
 	torn := len(r.events.rest) > 0 || r.events.content.torn
-	switch r.extent.closed = closed && !torn; {
+	r.extent.closed = closed && !torn
+	switch {
 	case r.next != nil:
 		if torn { // if the replica did not fetch the rest again, the next file shows a gap
 			r.note(CutShort, r.events.place(), "it was cut short here")
@@ -119,7 +120,8 @@ func (r *reader) fileEvent(ctx context.Context, e binlog.Event) (closes bool, er
 		if e.Flags()&binlog.FlagRelayLog != 0 && e.ServerID() == l.replica {
 			return false, nil
 		}
-		if l.format, err = r.events.format(); err == nil {
+		l.format, err = r.events.format()
+		if err == nil {
 			r.extent.Format, l.moved = l.format, true
 			if l.next == binlog.FirstOffset && e.LogPos() != 0 {
 				r.advance(l.next + uint64(len(e)))
@@ -144,7 +146,8 @@ func (r *reader) fileEvent(ctx context.Context, e binlog.Event) (closes bool, er
 // enterDetour follows the proxy. The Rotate's offset is the replica's own count, and says nothing true.
 func (r *reader) enterDetour(ctx context.Context, file string) error {
 	l := &r.relay
-	if l.inDetour, l.moved = true, true; file == l.file || r.inUnit() {
+	l.inDetour, l.moved = true, true
+	if file == l.file || r.inUnit() {
 		return nil
 	}
 	l.file, l.next = file, 0
@@ -213,7 +216,8 @@ func (r *reader) breakOff(ctx context.Context) error {
 
 // advance moves to the primary's offset of the next event.
 func (r *reader) advance(to uint64) {
-	if r.relay.next = to; !r.inUnit() {
+	r.relay.next = to
+	if !r.inUnit() {
 		r.whole = binlog.Position{File: cmp.Or(r.relay.file, UnknownFile), Offset: to}
 	}
 }
@@ -229,7 +233,8 @@ func (r *reader) relayEvent(ctx context.Context, e binlog.Event) error {
 	}
 	if l.repeats {
 		ahead := int32(e.LogPos() - uint32(l.next))
-		if l.repeats = ahead < 0; ahead <= 0 {
+		l.repeats = ahead < 0
+		if ahead <= 0 {
 			return nil
 		}
 	}
@@ -295,7 +300,8 @@ func (r *reader) addRelayed(ctx context.Context, e binlog.Event) error {
 	l, s := &r.relay, &r.events
 	if !l.framed {
 		role := e.Role(l.format.Checksum)
-		if l.framed = role == binlog.RoleBegin || role == binlog.RoleEnd; role == binlog.RoleEnd {
+		l.framed = role == binlog.RoleBegin || role == binlog.RoleEnd
+		if role == binlog.RoleEnd {
 			const text = "the statements before this place are only the end of a transaction: add the relay log before it"
 			r.tell(Note{Kind: Gap, Place: s.place(), Text: text, Hole: true, Headless: true})
 		}

@@ -43,7 +43,8 @@ func TestRelayLogsThatBreakAtEveryEvent(t *testing.T) {
 				"reconnected": forge.NewRelay().Connect(in(1, forge.Start(e)), p.file),
 			} {
 				o := readRelayLogs(t, logfile.Options{}, first, forge.NewRelay().Bytes, second.Add(p.events[i:]...).Close("relay-bin.000004"))
-				if o.mustBe(t, p.all); o.Next != p.end() || !o.Files[0].Relay || !o.Files[0].IsRelayLog() {
+				o.mustBe(t, p.all)
+				if o.Next != p.end() || !o.Files[0].Relay || !o.Files[0].IsRelayLog() {
 					t.Fatalf("%s at event %d: %+v", name, i, o.Summary)
 				}
 				for n, place := range o.places {
@@ -68,7 +69,8 @@ func TestARelayLogCutAtEveryByte(t *testing.T) {
 		}
 		o := readPaths(t, logfile.Options{}, path)
 		want, end := wholeBefore(p.file, p.all, size-shift)
-		if o.mustBe(t, want, logfile.StillOpen); o.Next != in(1, end) || o.Files[0].End != end+uint64(shift) {
+		o.mustBe(t, want, logfile.StillOpen)
+		if o.Next != in(1, end) || o.Files[0].End != end+uint64(shift) {
 			t.Fatalf("cut at %d: %+v; want the primary's offset %d", size, o.Summary, end)
 		}
 	}
@@ -112,7 +114,8 @@ func TestRelayLogsThatLackSomething(t *testing.T) {
 	})
 	t.Run("the end of the last transaction", func(t *testing.T) {
 		o := readRelayLogs(t, logfile.Options{}, p.opened().Add(p.events[:third+2]...).Close("next"))
-		if o.mustBe(t, p.all[:2], logfile.CutShort); o.Next != p.all[2].at {
+		o.mustBe(t, p.all[:2], logfile.CutShort)
+		if o.Next != p.all[2].at {
 			t.Errorf("the log goes on at %s", o.Next)
 		}
 	})
@@ -134,7 +137,8 @@ func TestARelayLogAcrossThePrimarysFiles(t *testing.T) {
 	t.Run("crashed", func(t *testing.T) {
 		data := p.opened().Add(p.events[:len(p.events)-1]...).Connect(in(2, 4), p.file).Add(p.events...).Close("next")
 		o := readRelayLogs(t, logfile.Options{}, data)
-		if o.mustBe(t, slices.Concat(all[:2], o.transactions[2:3], all[3:]), logfile.Crash); !o.transactions[2].unfinished {
+		o.mustBe(t, slices.Concat(all[:2], o.transactions[2:3], all[3:]), logfile.Crash)
+		if !o.transactions[2].unfinished {
 			t.Error("the transaction passed for a whole one")
 		}
 	})

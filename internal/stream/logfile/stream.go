@@ -38,7 +38,8 @@ func (s *judged) begin(ctx context.Context, at binlog.Position, format *binlog.F
 func (s *judged) judge(file string) stream.Judge {
 	judge, given := s.options.Judge, s.options.Judge
 	// Without the primary's file, nothing can say which schema was in force.
-	if judge.Evidence = nil; given.Evidence != nil && file != UnknownFile {
+	judge.Evidence = nil
+	if given.Evidence != nil && file != UnknownFile {
 		judge.Evidence = func(from binlog.Position) stream.Evidence {
 			if w := given.Evidence(from); w != nil {
 				return optionalEvidence{w, s}
@@ -125,7 +126,8 @@ func (s *judged) flush(ctx context.Context) error {
 		return ctx.Err()
 	}
 	defer s.assembler.Clear()
-	if s.batch.Batch = s.assembler.Batch(); !s.batch.Relay {
+	s.batch.Batch = s.assembler.Batch()
+	if !s.batch.Relay {
 		s.whole = s.batch.Next
 	}
 	if s.options.Batch != nil {

@@ -34,7 +34,8 @@ func (p *Primary) begin(t *thread, request wire.DumpRequest) *file {
 			other.kill()
 		}
 	}
-	if t.dumping = true; request.Waits() {
+	t.dumping = true
+	if request.Waits() {
 		t.waitsAs = request.ServerID
 	}
 	for _, f := range p.files {

@@ -61,7 +61,8 @@ func (p *Primary) Append(name string, data []byte) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if n := len(p.files); n == 0 || p.files[n-1].name != name {
-		if p.files = append(p.files, &file{name: name}); n > 0 {
+		p.files = append(p.files, &file{name: name})
+		if n > 0 {
 			p.files[n-1].next = p.files[n]
 		}
 	}
