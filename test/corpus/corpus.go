@@ -58,16 +58,22 @@ func Root() (string, error) {
 	}
 }
 
-// Load reads the case with that name.
+// Load reads the case with that name: one of the corpus, or such as apps/links or faults/lost-events.
 func Load(name string) (Case, error) {
 	root, err := Root()
 	if err != nil {
 		return Case{}, err
 	}
 	dir := filepath.Join(root, "testdata", "corpus", name)
+	if strings.Contains(name, "/") {
+		dir = filepath.Join(root, "testdata", name)
+	}
 	scenario, scenarioErr := os.ReadFile(filepath.Join(dir, "scenario.sql"))
 	tables, tablesErr := os.ReadFile(filepath.Join(dir, "tables.tsv"))
 	answers, answersErr := os.ReadFile(filepath.Join(dir, "rows.tsv"))
+	if scenarioErr == nil && strings.HasPrefix(name, "faults/") { // they have no rows.tsv, and not all have tables
+		return Case{Name: name, Dir: dir, Scenario: string(scenario), Tables: string(tables)}, nil
+	}
 	if err := errors.Join(scenarioErr, tablesErr, answersErr); err != nil {
 		return Case{}, err
 	}
@@ -78,19 +84,24 @@ func Load(name string) (Case, error) {
 	return Case{Name: name, Dir: dir, Scenario: string(scenario), Rows: rows, Tables: string(tables)}, nil
 }
 
-// LoadAll reads every case, in the order of their names.
-func LoadAll() ([]Case, error) {
+// LoadAll reads every case of the corpus, in the order of their names.
+func LoadAll() ([]Case, error) { return loadFolder("corpus") }
+
+// LoadApps reads every application's capture, in the order of their names.
+func LoadApps() ([]Case, error) { return loadFolder("apps") }
+
+func loadFolder(folder string) ([]Case, error) {
 	root, err := Root()
 	if err != nil {
 		return nil, err
 	}
-	scenarios, err := filepath.Glob(filepath.Join(root, "testdata", "corpus", "*", "scenario.sql"))
+	scenarios, err := filepath.Glob(filepath.Join(root, "testdata", folder, "*", "scenario.sql"))
 	if err != nil {
 		return nil, err
 	}
 	cases := make([]Case, len(scenarios))
 	for i, scenario := range scenarios {
-		cases[i], err = Load(filepath.Base(filepath.Dir(scenario)))
+		cases[i], err = Load(strings.TrimPrefix(folder+"/"+filepath.Base(filepath.Dir(scenario)), "corpus/"))
 		if err != nil {
 			return nil, err
 		}
