@@ -35,31 +35,20 @@ func (r *replica) stored(t binlog.TableName) binlog.TableName {
 	return t
 }
 
-const (
-	// gap is white space, a comment, or either end of a comment that the server executes.
-	gap        = `(?:\s|/\*M?!\d*|\*/|/\*(?:(?:[^!M*]|M[^!*]|\*+[^*/])(?:[^*]|\*+[^*/])*)?\*+/|(?:#|--\s)[^\n]*\n)`
-	identifier = "(`(?:[^`]|``)+`" + `|"(?:[^"]|"")+"|[\w$\x{80}-\x{10FFFF}]+)`
-)
-
-// createTable wants to see what follows the name, so that a text cut short gives no wrong one.
-var createTable = regexp.MustCompile(strings.ReplaceAll(
-	`(?i)^~*CREATE~+(?:OR~+REPLACE~+)?TABLE\b~*(?:IF~+NOT~+EXISTS\b~*)?`+identifier+`(?:~*\.~*`+identifier+`)?(?:~*\(|~+[a-z]+\b~*[^'])`, "~", gap))
-
 // createdTable reads the name from a CREATE TABLE. A temporary table has no file in the data directory.
+// It wants to see what follows the name, so that a text cut short gives no wrong one.
 func createdTable(database, sql string) (binlog.TableName, bool) {
-	m := createTable.FindStringSubmatch(sqltext.Decode(sql))
-	switch {
-	case m == nil, m[2] == "" && (database == "" || strings.EqualFold(m[1], "IF")):
+	const enough = 12
+	t := sqltext.Leading(sqltext.Decode(sql), sqltext.Mode{ANSIQuotes: true}, enough)
+	at := t.Skip(1, "OR", "REPLACE")
+	if !t.Is(0, "CREATE") || !t.Is(at, "TABLE") {
 		return binlog.TableName{}, false
-	case m[2] == "":
-		return binlog.TableName{Database: database, Name: unquote(m[1])}, true
 	}
-	return binlog.TableName{Database: unquote(m[1]), Name: unquote(m[2])}, true
-}
-
-func unquote(name string) string {
-	if quote := name[:1]; quote == "`" || quote == `"` {
-		return strings.ReplaceAll(name[1:len(name)-1], quote+quote, quote)
+	at = t.Skip(at+1, "IF", "NOT", "EXISTS")
+	database, name, next := t.Qualified(at, database)
+	whole := t.Is(next, "(") || next < len(t) && t[next].Kind == sqltext.Word
+	if database == "" || name == "" || !whole || t.Is(at, "IF") {
+		return binlog.TableName{}, false
 	}
-	return name
+	return binlog.TableName{Database: database, Name: name}, true
 }

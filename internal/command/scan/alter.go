@@ -1,11 +1,8 @@
 package scan
 
 import (
-	"bytes"
 	"regexp"
-	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/mysql/sqltext"
@@ -62,99 +59,22 @@ func folded(t binlog.TableName) binlog.TableName {
 //	CREATE [UNIQUE] INDEX i [USING BTREE] ON t ...
 //	DROP INDEX i ON t
 func alteredTable(text []byte, database string) (table binlog.TableName, ok bool) {
-	w := words{rest: text}
-	w.next()
-	switch {
-	case w.take("ALTER"):
-		for w.take("ONLINE", "OFFLINE", "IGNORE") {
-		}
-		ok = w.take("TABLE")
-	case w.take("CREATE", "DROP"):
-		for w.take("ONLINE", "OFFLINE", "UNIQUE", "FULLTEXT", "SPATIAL") {
-		}
-		ok = w.take("INDEX")
-		if ok {
-			for len(w.word) > 0 && !w.take("ON") {
-				w.next()
-			}
-		}
+	const enough = 16
+	t := sqltext.Leading(string(text), sqltext.Mode{ANSIQuotes: true}, enough)
+	at := 1
+	for t.Is(at, "ONLINE", "OFFLINE", "IGNORE", "UNIQUE", "FULLTEXT", "SPATIAL") {
+		at++
 	}
-	if !ok {
+	switch {
+	case t.Is(0, "ALTER") && t.Is(at, "TABLE"):
+		at++
+	case t.Is(0, "CREATE", "DROP") && t.Is(at, "INDEX") && t.Index("ON") > at:
+		at = t.Index("ON") + 1
+	default:
 		return table, false
 	}
-	table = binlog.TableName{Database: database, Name: w.name()}
-	if w.take(".") {
-		table = binlog.TableName{Database: table.Name, Name: w.name()}
-	}
-	return table, table.Name != ""
-}
-
-// words cuts the start of a statement into names, keywords and signs.
-type words struct {
-	word []byte // the current one, with any quotes; empty at the end
-	rest []byte
-}
-
-// take moves on if the current word is one of these.
-func (w *words) take(keywords ...string) bool {
-	found := slices.ContainsFunc(keywords, func(k string) bool { return strings.EqualFold(k, string(w.word)) })
-	if found {
-		w.next()
-	}
-	return found
-}
-
-// name moves on, and gives the current word without its quotes.
-func (w *words) name() string {
-	name := sqltext.Decode(string(w.word))
-	w.next()
-	if len(name) >= 2 && isQuote(name[0]) {
-		quote := name[:1]
-		return strings.ReplaceAll(strings.TrimSuffix(name[1:], quote), quote+quote, quote)
-	}
-	return name
-}
-
-func (w *words) next() {
-	s := skipBlanks(w.rest)
-	n := min(1, len(s))
-	switch {
-	case n == 0:
-	case isQuote(s[0]):
-		for open := true; n < len(s) && (open || s[n] == s[0]); n++ {
-			open = open != (s[n] == s[0])
-		}
-	case isLetter(s[0]):
-		for n < len(s) && isLetter(s[n]) {
-			n++
-		}
-	}
-	w.word, w.rest = s[:n], s[n:]
-}
-
-// skipBlanks skips comments too, but not what stands in /*!40000 ... */, which the server runs.
-func skipBlanks(s []byte) []byte {
-	for {
-		s = bytes.TrimLeft(s, " \t\r\n\f\v")
-		switch {
-		case bytes.HasPrefix(s, []byte("/*!")):
-			s = bytes.TrimLeft(s[3:], "0123456789")
-		case bytes.HasPrefix(s, []byte("*/")):
-			s = s[2:]
-		case bytes.HasPrefix(s, []byte("/*")):
-			_, s, _ = bytes.Cut(s[2:], []byte("*/"))
-		case bytes.HasPrefix(s, []byte("#")), bytes.HasPrefix(s, []byte("--")):
-			_, s, _ = bytes.Cut(s, []byte("\n"))
-		default:
-			return s
-		}
-	}
-}
-
-func isQuote(c byte) bool { return c == '`' || c == '"' }
-
-func isLetter(c byte) bool {
-	return c|0x20 >= 'a' && c|0x20 <= 'z' || c >= '0' && c <= '9' || c == '_' || c == '$' || c >= utf8.RuneSelf
+	database, name, _ := t.Qualified(at, database)
+	return binlog.TableName{Database: sqltext.Decode(database), Name: sqltext.Decode(name)}, name != ""
 }
 
 // secrets are the table options that can hold a password.

@@ -60,6 +60,19 @@ func Scan(text string, mode Mode) (tokens Tokens, versioned bool, err error) {
 	return s.tokens, s.versioned, nil
 }
 
+// Leading gives the first tokens, at most limit, of a text that may be cut short. It ends before
+// a quote or comment that is not closed. Only a token that has a successor is certain to be whole.
+func Leading(text string, mode Mode, limit int) Tokens {
+	s := scanner{text: text, mode: mode}
+	for s.skipSpace(); s.at < len(text) && len(s.tokens) < limit; s.skipSpace() {
+		s.token()
+		if s.unclear {
+			return s.tokens[:len(s.tokens)-1]
+		}
+	}
+	return s.tokens
+}
+
 // FirstWord is the first token of text, if that is a word.
 func FirstWord(text string) string {
 	s := scanner{text: text}
