@@ -2,39 +2,12 @@ package stream
 
 import (
 	"context"
+	"errors"
+	"slices"
 
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/stop"
 	"binlogmend/rewrite"
-)
-
-// Evidence is evidence that also watches one reader's stream, and so learns of DDL without asking.
-type Evidence interface {
-	rewrite.Evidence
-	// Saw is told of each Format_description, and of each Query that neither
-	// begins nor ends a transaction, in order. The event is valid during the call.
-	Saw(at binlog.Position, e binlog.Event, f *binlog.Format)
-}
-
-// Judge is what an Assembler judges with. Only Storage is required.
-type Judge struct {
-	Storage  *Storage
-	Rules    func() *rewrite.Rules // asked once for each batch
-	Evidence func(from binlog.Position) Evidence
-	Observe  func(*rewrite.Finding)
-	MaxHeld  int64 // the memory for a transaction and its repair, if less than the default
-}
-
-// batchSize is where a batch is full: small enough to stay in the processor's cache.
-const batchSize = 64 << 10
-
-// state is where an Assembler stands in the stream.
-type state byte
-
-const (
-	between       state = iota // no unit is open
-	inPrefix                   // after events that belong to the next statement
-	inStatement                // after maps or rows with no BEGIN, as old servers log MyISAM
-	inTransaction              // after BEGIN
 )
 
 // Assembler groups events into units and judges each. Its user calls BeginFile,
@@ -126,21 +99,6 @@ func (a *Assembler) Add(ctx context.Context, e binlog.Event) (taken bool, err er
 	return true, a.closeUnit(ctx)
 }
 
-func (s state) after(e binlog.Event, role binlog.Role) state {
-	switch {
-	case role == binlog.RoleEnd:
-		return between
-	case s == inTransaction, role == binlog.RoleBegin:
-		return inTransaction
-	case role == binlog.RolePrefix:
-		return max(s, inPrefix)
-	case role == binlog.RoleTableMap, role == binlog.RoleOther && s == inStatement,
-		role == binlog.RoleRows && len(e) >= binlog.TableHeadSize && !e.EndsStatement():
-		return inStatement
-	}
-	return between
-}
-
 // EndFile closes the open unit, if any. It was cut short by a crash, and is never joined to the next.
 func (a *Assembler) EndFile(ctx context.Context) error {
 	if a.state == between {
@@ -195,4 +153,80 @@ func (a *Assembler) Close() {
 	a.original.spill.release()
 	a.original.spill = nil
 	a.buffer.free()
+}
+// closeUnit judges the unit that has been read, and adds it to the batch.
+func (a *Assembler) closeUnit(ctx context.Context) (err error) {
+	u := &a.unit
+	u.End = a.offset
+	if u.End <= a.from.Offset {
+		a.original.discard()
+		return nil
+	}
+	if len(a.batch.Units) == 0 && a.judge.Rules != nil {
+		a.rewriter.Rules = a.judge.Rules()
+	}
+	u.original, err = a.original.complete()
+	if err != nil {
+		return err
+	}
+	u.repaired = u.original
+	if file := a.original.spill; file != nil {
+		u.extras = &extras{original: file, repaired: file}
+	}
+	start := binlog.Position{File: a.batch.File, Offset: u.Start}
+	if a.suspect || u.Kind == Transaction && a.rewriter.Rules.Touch(start, u.End) {
+		if err := a.repair(ctx, start); err != nil {
+			a.repaired.discard()
+			return a.holdError(err)
+		}
+	}
+	a.original.spill = nil // the batch owns it now
+	a.batch.Units = append(a.batch.Units, *u)
+	a.batch.Next, a.complete = binlog.Position{File: a.batch.File, Offset: u.End}, len(a.buffer.data)
+	a.full = a.complete >= batchSize || u.extras != nil && (u.extras.original != nil || u.extras.repaired != nil)
+	return nil
+}
+
+func (a *Assembler) repair(ctx context.Context, start binlog.Position) error {
+	u := &a.unit
+	a.batch.data = a.buffer.data
+	events := a.batch.Original(u)
+	a.tx = rewrite.Transaction{Start: start, Events: events.Bytes, Spilled: events.Spilled, Checksum: a.checksum, Unfinished: u.Unfinished}
+	a.repaired.start(&a.buffer)
+	a.repaired.beside = 0
+	if events.Spilled != nil {
+		a.repaired.beside = events.Spilled.Size()
+	}
+	verdict, err := a.rewriter.Repair(ctx, &a.tx, &a.repaired)
+	a.tx = (rewrite.Transaction{})
+	if err != nil {
+		return err
+	}
+	if u.extras == nil && (verdict.Settled || verdict.Skip || len(verdict.Stray) > 0 || a.repaired.spill != nil) {
+		u.extras = new(extras)
+	}
+	if u.extras != nil {
+		u.extras.verdict = verdict
+	}
+	// A refusal that names no tables has cut the repair short.
+	if !verdict.Changed || slices.ContainsFunc(verdict.Refusals, func(r *rewrite.Refusal) bool { return len(r.Tables) == 0 }) {
+		a.repaired.discard()
+		return nil
+	}
+	u.repaired, err = a.repaired.complete()
+	if err != nil {
+		return err
+	}
+	u.Renumbered, u.Split = true, verdict.Split
+	if u.extras != nil {
+		u.extras.repaired, a.repaired.spill = a.repaired.spill, nil
+	}
+	return nil
+}
+
+func (a *Assembler) holdError(err error) error {
+	if errors.Is(err, errSpillLimit) {
+		return stop.At(binlog.Position{File: a.batch.File, Offset: a.unit.Start}, stop.SpillLimit, err.Error())
+	}
+	return err
 }

@@ -36,7 +36,7 @@ type Unit struct {
 	extras             *extras
 }
 
-// span is a part of a batch's data.
+// span is a part of the buffer in which a batch was made.
 type span struct{ from, to uint32 }
 
 // extras holds what few units have, to keep the others small.
@@ -45,14 +45,18 @@ type extras struct {
 	repaired, original *spill
 }
 
-var plain rewrite.Verdict
+var noVerdict rewrite.Verdict
 
 // Verdict says whether the unit is skipped or refused, or rests on more than its bytes.
 func (u *Unit) Verdict() *rewrite.Verdict {
 	if u.extras == nil {
-		return &plain
+		return &noVerdict
 	}
 	return &u.extras.verdict
+}
+
+func (u *Unit) spills() bool {
+	return u.extras != nil && (u.extras.original != nil || u.extras.repaired != nil)
 }
 
 // Batch is a run of units from one file.
@@ -63,9 +67,12 @@ type Batch struct {
 	Next   binlog.Position // where the stream goes on
 
 	data []byte
+	base uint32 // where data starts, as spans count
 }
 
-// Events are whole events laid end to end, in memory or in a spill file.
+func (b *Batch) bytes(s span) []byte { return b.data[s.from-b.base : s.to-b.base] }
+
+// Events are whole events laid end to end: in one piece of memory, or in a spill.
 type Events struct {
 	Bytes   []byte
 	Spilled *io.SectionReader
@@ -100,7 +107,7 @@ func (b *Batch) Repaired(u *Unit) Events {
 	if u.extras != nil && u.extras.repaired != nil {
 		return Events{Spilled: u.extras.repaired.reader()}
 	}
-	return Events{Bytes: b.data[u.repaired.from:u.repaired.to]}
+	return Events{Bytes: b.bytes(u.repaired)}
 }
 
 // Original gives a unit's events as the primary logged them.
@@ -108,16 +115,16 @@ func (b *Batch) Original(u *Unit) Events {
 	if u.extras != nil && u.extras.original != nil {
 		return Events{Spilled: u.extras.original.reader()}
 	}
-	return Events{Bytes: b.data[u.original.from:u.original.to]}
+	return Events{Bytes: b.bytes(u.original)}
 }
 
-// Size is the memory that the batch takes, and whether it also holds spill files.
+// Size is the memory that the batch takes, and whether it also holds spills.
 func (b *Batch) Size() (size int64, spills bool) {
 	b.eachSpill(func(*spill) { spills = true })
 	return int64(len(b.data) + len(b.Units)*int(unsafe.Sizeof(Unit{})) + int(unsafe.Sizeof(*b))), spills
 }
 
-// Clone copies a batch so that it outlives the next read. Spill files are
+// Clone copies a batch so that it outlives the next read. Spills are
 // shared, not copied. The caller releases the copy.
 func (b *Batch) Clone() *Batch {
 	clone := *b
@@ -126,22 +133,22 @@ func (b *Batch) Clone() *Batch {
 	return &clone
 }
 
-// Retain keeps the batch's spill files open until a matching Release.
+// Retain keeps the batch's spills open until a matching Release.
 func (b *Batch) Retain() { b.eachSpill((*spill).retain) }
 
 // Release undoes a Clone or a Retain.
 func (b *Batch) Release() { b.eachSpill((*spill).release) }
 
-// A unit that spills ends its batch, so only the last can hold files.
+// A unit that spills ends its batch, so only the last can hold any.
 func (b *Batch) eachSpill(f func(*spill)) {
 	if len(b.Units) == 0 || b.Units[len(b.Units)-1].extras == nil {
 		return
 	}
-	r := b.Units[len(b.Units)-1].extras
-	if r.original != nil {
-		f(r.original)
+	last := b.Units[len(b.Units)-1].extras
+	if last.original != nil {
+		f(last.original)
 	}
-	if r.repaired != nil && r.repaired != r.original {
-		f(r.repaired)
+	if last.repaired != nil && last.repaired != last.original {
+		f(last.repaired)
 	}
 }

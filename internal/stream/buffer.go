@@ -2,7 +2,7 @@ package stream
 
 const (
 	freeMemory = 256 << 10 // that each buffer may take without asking the Storage
-	maxMemory  = 8 << 20   // for a transaction and its repair; past it they spill
+	maxMemory  = 8 << 20   // for a transaction and its repair in one piece; past it they go to spills
 )
 
 // buffer is the memory of a batch: its whole units, then the one being read.
@@ -14,7 +14,8 @@ type buffer struct {
 
 // resize moves the data to memory of another size, if the Storage has that much.
 func (b *buffer) resize(capacity int) bool {
-	if more := int64(max(capacity, freeMemory) - max(cap(b.data), freeMemory)); more <= 0 {
+	more := int64(max(capacity, freeMemory) - max(cap(b.data), freeMemory))
+	if more <= 0 {
 		b.storage.memory.Add(more)
 	} else if !reserve(&b.storage.memory, more, b.storage.MemoryLimit) {
 		return false
@@ -45,41 +46,57 @@ func (b *buffer) free() {
 	b.resize(0)
 }
 
-// holder collects events at the end of a buffer, and moves them to a spill file when they outgrow it.
+// holder collects events at the end of a buffer, and moves them to a spill when they outgrow it.
 type holder struct {
 	*buffer
 	from   int
-	beside int64
+	beside int64 // what the same transaction has in another spill
 	spill  *spill
 }
 
 func (h *holder) start(b *buffer) { h.buffer, h.from, h.spill = b, len(b.data), nil }
 
+// Write takes all of p or none, so that it can be tried again.
 func (h *holder) Write(p []byte) (int, error) {
 	if h.spill == nil && (len(p) <= cap(h.data)-len(h.data) || h.grow(len(p))) {
 		h.data = append(h.data, p...)
 		return len(p), nil
 	}
-	return len(p), h.writeSpill(p)
-}
-
-func (h *holder) writeSpill(p []byte) (err error) {
 	if h.spill == nil {
-		h.spill, err = h.storage.newSpill()
-		if err != nil {
-			return err
-		}
-		h.spill.beside = h.beside
-		held := h.data[h.from:]
-		h.data = h.data[:h.from]
-		if err := h.spill.write(held); err != nil {
-			return err
+		if err := h.moveToSpill(); err != nil {
+			return 0, err
 		}
 	}
-	return h.spill.write(p)
+	if err := h.spill.write(p); err != nil {
+		return 0, err
+	}
+	return len(p), nil
 }
 
-// complete ends the writing, and says which part of the buffer holds the events if no file does.
+func (h *holder) moveToSpill() error {
+	held := h.data[h.from:]
+	h.data = h.data[:h.from]
+	if cap(h.data) > freeMemory && len(h.data) <= freeMemory {
+		h.resize(freeMemory) // the spill can use the rest
+	}
+	moved := h.storage.newSpill(h.beside)
+	if err := moved.write(held); err != nil {
+		moved.release()
+		h.restore(held)
+		return err
+	}
+	h.spill = moved
+	return nil
+}
+
+// restore puts events back that could not be moved. It may pass the memory limit, which they were within a moment ago.
+func (h *holder) restore(held []byte) {
+	before := max(cap(h.data), freeMemory)
+	h.data = append(h.data, held...)
+	h.storage.memory.Add(int64(max(cap(h.data), freeMemory) - before))
+}
+
+// complete ends the writing, and says which part of the buffer holds the events if no spill does.
 func (h *holder) complete() (span, error) {
 	if h.spill != nil {
 		return span{}, h.spill.complete()

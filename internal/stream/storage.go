@@ -1,12 +1,14 @@
 package stream
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
-	"io"
+	"io/fs"
 	"os"
 	"sync/atomic"
+	"syscall"
+
+	"binlogmend/internal/stop"
 )
 
 // Storage is the memory and the disk in which a whole process holds transactions until they are judged.
@@ -23,11 +25,24 @@ func (s *Storage) Spilled() int64 { return s.spilled.Load() }
 
 // Check reports whether a spill file can be made.
 func (s *Storage) Check() error {
-	file, err := s.newSpill()
-	if err == nil {
-		file.release()
+	file, err := s.createFile()
+	if err != nil {
+		return err
 	}
-	return err
+	return diskError(file.Close())
+}
+
+// createFile makes a file with no name, which not even kill -9 leaves behind.
+func (s *Storage) createFile() (*os.File, error) {
+	file, err := os.CreateTemp(s.Dir, "binlogmend-spill-")
+	if err != nil {
+		return nil, diskError(err)
+	}
+	if err := os.Remove(file.Name()); err != nil {
+		_ = file.Close()
+		return nil, diskError(err)
+	}
+	return file, nil
 }
 
 func reserve(used *atomic.Int64, n, limit int64) bool {
@@ -38,67 +53,22 @@ func reserve(used *atomic.Int64, n, limit int64) bool {
 	return true
 }
 
-// errSpillLimit is a transaction that passes the limit by itself.
-var errSpillLimit = errors.New("the transaction is larger than limits.spill allows: raise it, and restart the proxy")
+var (
+	// errSpillLimit is a transaction that passes the limit by itself.
+	errSpillLimit = errors.New("the transaction is larger than limits.spill allows: raise it, and restart the proxy")
+	errSpillFull  = &stop.Passing{Cause: stop.ForDisk, Err: errors.New("other large transactions fill limits.spill: raise it if this goes on")}
+	errNoSpill    = errors.New("cannot spill a large transaction")
+)
 
-// spill is a temporary file. It has no name, so not even kill -9 leaves it behind.
-type spill struct {
-	storage *Storage
-	file    *os.File
-	writer  *bufio.Writer // until it is complete
-	size    int64
-	beside  int64 // what the same transaction has in another file
-	users   atomic.Int32
-}
-
-func (s *Storage) newSpill() (*spill, error) {
-	file, err := os.CreateTemp(s.Dir, "binlogmend-spill-")
-	if err == nil {
-		if err = os.Remove(file.Name()); err != nil {
-			_ = file.Close()
-		}
-	}
-	if err != nil {
-		return nil, spillError(err)
-	}
-	f := &spill{storage: s, file: file, writer: bufio.NewWriterSize(file, 128<<10)}
-	f.retain()
-	return f, nil
-}
-
-func spillError(err error) error {
+func diskError(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("cannot spill a large transaction: %w; set spill_dir to a writable folder with room", err)
+	return &stop.Passing{Cause: stop.ForDisk, Err: fmt.Errorf("%w: %w; set spill_dir to a writable folder with room", errNoSpill, err)}
 }
 
-func (f *spill) write(p []byte) error {
-	n := int64(len(p))
-	if f.beside+f.size+n > f.storage.SpillLimit {
-		return errSpillLimit
-	}
-	if !reserve(&f.storage.spilled, n, f.storage.SpillLimit) {
-		return errors.New("other large transactions fill limits.spill: raise it if this goes on")
-	}
-	f.size += n
-	_, err := f.writer.Write(p)
-	return spillError(err)
-}
-
-func (f *spill) complete() error {
-	err := f.writer.Flush()
-	f.writer = nil
-	return spillError(err)
-}
-
-func (f *spill) reader() *io.SectionReader { return io.NewSectionReader(f.file, 0, f.size) }
-
-func (f *spill) retain() { f.users.Add(1) }
-
-func (f *spill) release() {
-	if f != nil && f.users.Add(-1) == 0 {
-		_ = f.file.Close() // nothing will read it again
-		f.storage.spilled.Add(-f.size)
-	}
+// NoSpillDir reports whether an error says that spill_dir is missing or may not be written, which waiting does not cure.
+func NoSpillDir(err error) bool {
+	return errors.Is(err, errNoSpill) && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) ||
+		errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.EROFS))
 }

@@ -26,6 +26,7 @@ type Feed struct {
 	serverID uint32
 	limit    int64
 	log      *slog.Logger
+	waits    stop.Waits
 
 	mu      sync.Mutex
 	current *window // nil while there is no dump
@@ -34,7 +35,8 @@ type Feed struct {
 
 // New makes a feed whose dump waits under serverID, with a window of limit bytes.
 func New(source *stream.Source, judge stream.Judge, serverID uint32, limit int64, log *slog.Logger) *Feed {
-	judge.MaxHeld = limit / 4 // a larger transaction spills, or it would push every member out of the window
+	judge.MaxHeld = limit / 4 // a larger transaction is shared by reference, or it would push every member out of the window
+	judge.Patient = true      // or else every member would meet the same failure on a dump of its own
 	return &Feed{source: source, judge: judge, serverID: serverID, limit: limit, log: log}
 }
 
@@ -45,7 +47,7 @@ func (f *Feed) Join(from binlog.Position) *Member {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.current == nil {
-		ctx, cancel := context.WithCancel(context.Background())
+		ctx, cancel := context.WithCancel(f.waits.Watch(context.Background()))
 		w := newWindow(from, f.limit, cancel)
 		f.current = w
 		f.running.Go(func() { f.fill(ctx, w, from) })
@@ -79,6 +81,9 @@ func (f *Feed) Size() int64 {
 	}
 	return f.current.size
 }
+
+// Waiting says what holds up the feed, and so all of its members.
+func (f *Feed) Waiting() (stop.Wait, bool) { return f.waits.Current() }
 
 // Wait returns when the dump has ended, which it does after the last member has left.
 func (f *Feed) Wait() { f.running.Wait() }

@@ -41,7 +41,7 @@ func newEntry(batch *stream.Batch, limit int64) entry {
 	var spills bool
 	e.weight, spills = batch.Size()
 	if spills {
-		e.weight += limit / 16 // files take no memory, but their number needs a bound too
+		e.weight += limit / 16 // spills count against other limits, but their number needs a bound too
 	}
 	for i := range batch.Units {
 		if u := &batch.Units[i]; len(u.Verdict().Refusals) > 0 {
