@@ -1,20 +1,14 @@
 package proxy
 
 import (
-	"cmp"
 	"fmt"
 	"log/slog"
-	"slices"
 	"sync"
 	"sync/atomic"
 
 	"binlogmend/internal/monitor"
-	"binlogmend/internal/primary/heal"
 	"binlogmend/rewrite"
 )
-
-// maxBadTables bounds the list, which a primary that makes tables without end would otherwise grow.
-const maxBadTables = 10_000
 
 // The kinds of repair.
 const (
@@ -25,27 +19,23 @@ const (
 
 var repairKinds = [...]string{renumbered: "renumber", split: "split", skipped: "skip"}
 
-// damage counts repairs, and remembers the tables that were seen with a bad id.
+// damage counts repairs, and passes on the bad ids that they meet.
 type damage struct {
-	log     *slog.Logger
-	healing func() bool
-	heal    func(rewrite.Table)
+	log       *slog.Logger
+	badTables *badTables
+	healing   func() bool
+	heal      func(rewrite.Table)
 
 	repairs [len(repairKinds)][rewrite.ByRule + 1]atomic.Uint64
 	// noted holds, for history and for live traffic, the maps of the last statement. Their repeats cost nothing.
 	noted [2]atomic.Pointer[rewrite.BadID]
 
-	mu     sync.Mutex
-	tables map[rewrite.Table]sighting
+	mu   sync.Mutex
+	uses map[string]uint64 // of each rule, by its text, which outlives a reload
 }
 
-type sighting struct {
-	id uint64
-	at rewrite.Position
-}
-
-func newDamage(log *slog.Logger, healing func() bool, heal func(rewrite.Table)) *damage {
-	return &damage{log: log, healing: healing, heal: heal, tables: map[rewrite.Table]sighting{}}
+func newDamage(log *slog.Logger, tables *badTables, healing func() bool, heal func(rewrite.Table)) *damage {
+	return &damage{log: log, badTables: tables, healing: healing, heal: heal, uses: map[string]uint64{}}
 }
 
 // observer is for any number of readers, of live traffic or of history.
@@ -60,8 +50,7 @@ func (d *damage) observer(live bool) func(*rewrite.Finding) {
 			d.note(f, live)
 		}
 		for _, rule := range f.Rules {
-			// The line is in the message, so that the log does not take another rule's use for a repeat.
-			d.log.Warn(fmt.Sprintf("used the rule on line %d", rule.Line), "at", f.At.String(), "rule", fmt.Sprintf("%.300s", rule))
+			d.used(rule, f.At)
 		}
 		if f.Refusal == nil {
 			d.count(f)
@@ -89,48 +78,51 @@ func (d *damage) count(f *rewrite.Finding) {
 
 func (d *damage) note(f *rewrite.Finding, live bool) {
 	healing := d.healing()
-	d.mu.Lock()
-	defer d.mu.Unlock()
 	for _, bad := range f.Bad {
 		if live && healing && bad.ID == 0 {
 			d.heal(bad.Table)
 		}
-		last, known := d.tables[bad.Table]
-		if !known && len(d.tables) >= maxBadTables {
-			continue
-		}
-		if !known {
-			// The name is in the message, so that the log does not take another table's line for a repeat.
-			d.log.Warn("the primary logs "+bad.Table.String()+" under a bad id", "id", bad.ID, "at", f.At.String(), "cure", cure(bad.Table, bad.ID))
-		}
-		if f.At.Compare(last.at) > 0 {
-			d.tables[bad.Table] = sighting{bad.ID, f.At}
-		}
+		d.badTables.note(bad, f.At)
 	}
 }
 
-// cure is the statement that gives a table a sound id. Only a restart brings ids back into 32 bits.
-func cure(table rewrite.Table, id uint64) string {
-	if id >= 1<<32-1 {
-		return ""
-	}
-	return heal.Statement(table)
+func (d *damage) used(rule *rewrite.Rule, at rewrite.Position) {
+	text := rule.String()
+	// The line is in the message, so that the log does not take another rule's use for a repeat.
+	d.log.Warn(fmt.Sprintf("used the rule on line %d", rule.Line), "at", at.String(), "rule", fmt.Sprintf("%.300s", text))
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.uses[text]++
 }
 
-func (d *damage) snapshot() (tables []monitor.BadTable, repairs []monitor.Repairs) {
+func (d *damage) ruleUses(rules []rewrite.Rule) (uses []monitor.Rule) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, rule := range rules {
+		text := rule.String()
+		uses = append(uses, monitor.Rule{Line: rule.Line, Text: fmt.Sprintf("%.300s", text), Uses: d.uses[text]})
+	}
+	return uses
+}
+
+// counts lists every pair that can occur from the start, so that Prometheus sees its first increase.
+func (d *damage) counts() (repairs []monitor.Repairs) {
 	for kind := range d.repairs {
-		for basis := range d.repairs[kind] {
-			// Every pair that can occur is listed from the start, so that Prometheus sees its first increase.
-			if n := d.repairs[kind][basis].Load(); n > 0 || kind == renumbered || kind == split && basis != int(rewrite.ByID) || basis == int(rewrite.ByRule) {
-				repairs = append(repairs, monitor.Repairs{Kind: repairKinds[kind], Evidence: rewrite.Basis(basis).String(), Count: n})
+		for i := range d.repairs[kind] {
+			if basis := rewrite.Basis(i); canOccur(kind, basis) {
+				repairs = append(repairs, monitor.Repairs{Kind: repairKinds[kind], Evidence: basis.String(), Count: d.repairs[kind][i].Load()})
 			}
 		}
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for table, seen := range d.tables {
-		tables = append(tables, monitor.BadTable{Table: table.String(), ID: seen.id, Position: seen.at.String(), Cure: cure(table, seen.id)})
+	return repairs
+}
+
+func canOccur(kind int, basis rewrite.Basis) bool {
+	switch kind {
+	case split:
+		return basis != rewrite.ByID
+	case skipped:
+		return basis == rewrite.ByRule
 	}
-	slices.SortFunc(tables, func(a, b monitor.BadTable) int { return cmp.Compare(a.Table, b.Table) })
-	return tables, repairs
+	return true
 }

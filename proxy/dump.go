@@ -5,11 +5,11 @@ import (
 	"errors"
 	"io"
 	"sync"
-	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"binlogmend/internal/monitor"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/mysql/wire"
 	"binlogmend/internal/stop"
 	"binlogmend/internal/stream"
@@ -18,26 +18,44 @@ import (
 // dump sends the binlog until the replica leaves, the stream stops or ctx ends.
 func (s *session) dump(ctx context.Context, request wire.DumpRequest) {
 	s.log = s.log.With("server_id", request.ServerID)
-	s.proxy.roster.identify(s.entry, request.ServerID)
 	out, err := newSender(s, request)
-	if err == nil {
-		s.log.Info("a replica starts its dump", "user", s.peer.User(), "from", request.From.String())
-		ctx, cancel := context.WithCancel(ctx)
-		var helpers sync.WaitGroup
-		defer helpers.Wait()
-		defer func() { cancel(); _ = s.socket.Close() }()
-		helpers.Go(func() { out.keepTime(ctx) })
-		helpers.Go(func() {
-			_, _ = io.Copy(io.Discard, s.peer.Conn) // a replica says nothing more, so this ends when it hangs up
-			cancel()
-		})
-		defer context.AfterFunc(ctx, out.link.hurry)()
-		if err = s.stream(ctx, out, request.Waits()); ctx.Err() != nil && !stop.Is(err) {
-			err = errOver
-		}
+	s.proxy.roster.identify(s.entry, request.ServerID, s.server, s.isReplica(request))
+	if err != nil {
+		s.endDump(out, request, err)
+		return
 	}
+	s.log.Info("a replica starts its dump", "user", s.peer.User(), "from", request.From.String())
+
+	ctx, cancel := context.WithCancel(s.entry.waits.Watch(ctx))
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	defer func() { cancel(); _ = s.socket.Close() }()
+	helpers.Go(func() { out.keepTime(ctx) })
+	helpers.Go(func() {
+		_, _ = io.Copy(io.Discard, s.peer.Conn) // a replica says nothing more, so this ends when it hangs up
+		cancel()
+	})
+	defer context.AfterFunc(ctx, out.link.hurry)()
+
+	err = s.stream(ctx, out, request.Waits())
+	if ctx.Err() != nil && !stop.Is(err) {
+		err = errOver
+	}
+	s.endDump(out, request, err)
+}
+
+// isReplica tells those who mean to keep up from doctor's probes, mysqlbinlog and other one-off readers.
+func (s *session) isReplica(request wire.DumpRequest) bool {
+	return request.Waits() || s.server && request.ServerID != 0
+}
+
+var errOver = errors.New("the replica has left, or the proxy is ending")
+
+// endDump sends the last packet, if any, and tells the log and the roster.
+func (s *session) endDump(out *sender, request wire.DumpRequest, err error) {
+	cause, stopped := stop.As(err)
 	out.finish(func(w *wire.EventWriter) {
-		switch cause, stopped := stop.As(err); {
+		switch {
 		case err == nil:
 			w.EOF()
 		case stopped:
@@ -48,66 +66,68 @@ func (s *session) dump(ctx context.Context, request wire.DumpRequest) {
 			s.log.Warn("dropped a replica, which will reconnect", "at", out.position().String(), "cause", err)
 		}
 	})
+	if request.Waits() && !stopped {
+		s.proxy.roster.depart(s.entry)
+	}
 }
 
-var errOver = errors.New("the replica has left, or the proxy is ending")
-
-// stream reads on the replica's own connection to the primary as far as the end
-// of the binlog, and from there on from the shared feed, for as long as it keeps up.
+// stream reads on the replica's own as far as the end of the binlog, and from
+// there on from the shared feed, for as long as the replica keeps up.
 func (s *session) stream(ctx context.Context, out *sender, waits bool) error {
-	const shortest, longest = 10 * time.Millisecond, 2 * time.Second
-	pause, checked := shortest, false
-	for {
-		began, from := time.Now(), out.position()
+	var rounds pacer
+	checked := false // the replica is known to stand between transactions
+	for ctx.Err() == nil {
+		rounds.wait(ctx)
+		from := out.position()
 		err := s.catchUp(ctx, out, checked)
-		moved := out.position() != from
-		checked = checked || moved || err == nil
-		switch {
-		case ctx.Err() != nil, err == nil && !waits:
-			return err
-		case err == nil:
-			if err := s.follow(ctx, out); err != nil {
-				return err
-			}
-		case stop.Is(err), out.flush() != nil:
-			return err
-		case !moved: // a replica that is dropped comes back at once, and the primary would pay for each try
-			sleep(ctx, min(max(time.Since(began), time.Second), 30*time.Second))
-			return err
+		if err == nil && !waits {
+			return nil
 		}
-		// The primary drops the dump of a replica that was slow, so that is tried again, but not in a spin.
-		if time.Since(began) > longest {
-			pause = shortest
-		} else {
-			sleep(ctx, pause)
-			pause = min(2*pause, longest/2)
+		checked = checked || err == nil || out.position() != from
+		if err == nil {
+			err = s.follow(ctx, out)
+		}
+		if err != nil {
+			err = s.overcome(ctx, out, err, waits, out.position() != from)
+		}
+		if err != nil {
+			return err
 		}
 	}
+	return ctx.Err()
 }
 
-// catchUp gives nil at the primary's own end of the log. Unless checked, the replica may stand inside a transaction.
-func (s *session) catchUp(ctx context.Context, out *sender, checked bool) (err error) {
+// catchUp gives nil at the end of the binlog.
+func (s *session) catchUp(ctx context.Context, out *sender, checked bool) error {
 	s.entry.setState(monitor.CatchingUp)
-	var reader *stream.Reader
-	if setup := s.proxy.setup; checked {
-		reader, err = setup.Source.Follow(ctx, out.position(), 0, setup.Judge)
-	} else {
-		reader, err = setup.Source.CatchUp(ctx, out.position(), setup.Judge)
-	}
+	reader, err := s.openReader(ctx, out.position(), checked)
 	if err != nil {
 		return err
 	}
 	defer reader.Close()
-	for err == nil && ctx.Err() == nil {
-		var batch *stream.Batch
-		batch, err = reader.Next(ctx)
+	for ctx.Err() == nil {
+		batch, err := reader.Next(ctx)
 		if errors.Is(err, io.EOF) {
+			s.entry.clearFailure()
 			return out.reachedEnd()
-		} else if err == nil {
-			err = out.send(batch, batch.Units)
+		}
+		if err != nil {
+			return err
+		}
+		if err := out.send(batch, batch.Units); err != nil {
+			return err
 		}
 	}
-	return errors.Join(err, ctx.Err())
+	return ctx.Err()
+}
+
+// openReader looks back for the start of a transaction, unless the position has been checked to be one.
+func (s *session) openReader(ctx context.Context, from binlog.Position, checked bool) (*stream.Reader, error) {
+	setup := s.proxy.setup
+	if checked {
+		return setup.Source.Follow(ctx, from, 0, setup.Judge)
+	}
+	return setup.Source.CatchUp(ctx, from, setup.Judge)
 }
 
 // follow gives nil when the replica has to read on its own again.

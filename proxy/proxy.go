@@ -25,14 +25,15 @@ import (
 
 // Proxy serves the replicas of one primary. It keeps no state that they need.
 type Proxy struct {
-	config atomic.Pointer[config.Config]
-	log    *slog.Logger
-	setup  *setup.Setup
-	feed   *feed.Feed
-	healer *heal.Healer
-	damage *damage
-	roster roster
-	health health
+	config    atomic.Pointer[config.Config]
+	log       *slog.Logger
+	setup     *setup.Setup
+	feed      *feed.Feed
+	healer    *heal.Healer
+	damage    *damage
+	badTables *badTables
+	roster    roster
+	health    health
 
 	connections             atomic.Int64
 	bytesOut, refusedLogins atomic.Uint64
@@ -49,7 +50,8 @@ func New(cfg *config.Config, log *slog.Logger) (*Proxy, error) {
 		log.Warn("large transactions will wait until this is mended", "cause", err)
 	}
 	p.healer = heal.New(p.setup.Primary.Connect, log)
-	p.damage = newDamage(log, func() bool { return p.config.Load().Heal }, p.healer.Request)
+	p.badTables = &badTables{log: log, tables: map[string]*badTable{}}
+	p.damage = newDamage(log, p.badTables, func() bool { return p.config.Load().Heal }, p.healer.Request)
 	live := p.setup.Judge
 	live.Observe, p.setup.Judge.Observe = p.damage.observer(true), p.damage.observer(false)
 	p.feed = feed.New(p.setup.Source, live, cfg.ServerID, cfg.Limits.Feed, log)
@@ -67,7 +69,8 @@ func (p *Proxy) Serve(ctx context.Context, replicas, http net.Listener) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return p.accept(ctx, replicas) })
 	group.Go(func() error { p.healer.Run(ctx); return nil })
-	group.Go(func() error { p.watch(ctx, http != nil); return nil })
+	group.Go(func() error { p.poll(ctx, http != nil); return nil })
+	group.Go(func() error { p.watch(ctx); return nil })
 	if http != nil {
 		group.Go(func() error { return monitor.Serve(ctx, http, view{p}, p.log) })
 	}

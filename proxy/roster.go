@@ -5,33 +5,26 @@ import (
 	"net"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"binlogmend/internal/monitor"
-	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/stop"
 )
 
-// maxStopped bounds the stopped replicas that stay listed; the oldest goes first.
-const maxStopped = 256
+const (
+	goneTime  = 72 * time.Hour // a weekend: so long a replica that has disconnected stays listed
+	maxAbsent = 1000           // stopped replicas that stay listed, and as many gone ones; the oldest goes first
+	maxStops  = 100            // places at which replicas were stopped
+)
 
-// roster lists the replicas: those connected, and those stopped that have not come back.
+// roster lists the replicas: those connected, and those stopped or gone that have not come back.
 type roster struct {
 	mu        sync.Mutex
 	connected []*rosterEntry
 	stopped   []*rosterEntry
-	stops     map[string]uint64
-}
-
-type rosterEntry struct {
-	bytesSent atomic.Uint64
-	sending   atomic.Int64 // when, in our Unix seconds, the events now being sent were logged; 0 if there are none
-
-	mu       sync.Mutex
-	replica  monitor.Replica
-	at       binlog.Position
-	readFile string
+	gone      []*rosterEntry
+	stops     []monitor.Stop
+	counts    map[string]uint64 // of stops, by label
 }
 
 func (r *roster) add(user, address string) *rosterEntry {
@@ -42,30 +35,34 @@ func (r *roster) add(user, address string) *rosterEntry {
 	return e
 }
 
-func (r *roster) remove(e *rosterEntry) {
+// identify notes who has asked for a dump. If that is a replica, it is stopped or gone no longer.
+func (r *roster) identify(e *rosterEntry, serverID uint32, server, isReplica bool) {
+	e.mu.Lock()
+	e.replica.ServerID, e.replica.Client, e.isReplica = serverID, !server, isReplica
+	e.mu.Unlock()
+	if !isReplica {
+		return
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.connected = slices.DeleteFunc(r.connected, func(other *rosterEntry) bool { return other == e })
-}
-
-// identify notes a replica's server id, and that it has come back if it was stopped.
-func (r *roster) identify(e *rosterEntry, serverID uint32) {
-	e.update(func(replica *monitor.Replica) { replica.ServerID = serverID })
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.forgetStopped(e)
-}
-
-// forgetStopped also drops a stop from before the server id was known, as a GTID dump's is.
-func (r *roster) forgetStopped(e *rosterEntry) {
-	now := e.snapshot()
-	r.stopped = slices.DeleteFunc(r.stopped, func(other *rosterEntry) bool {
-		then := other.snapshot()
-		if then.ServerID != 0 {
-			return then.ServerID == now.ServerID
+	same := sameReplica(e.progress())
+	for _, earlier := range slices.Concat(r.gone, r.connected) {
+		if earlier != e && same(earlier) {
+			e.takeOver(earlier.progress())
 		}
-		return host(then.Address) == host(now.Address)
-	})
+	}
+	r.stopped, r.gone = slices.DeleteFunc(r.stopped, same), slices.DeleteFunc(r.gone, same)
+}
+
+// sameReplica goes by the host for a stop from before the server id was known, as a GTID dump's is.
+func sameReplica(this progress) func(*rosterEntry) bool {
+	return func(e *rosterEntry) bool {
+		other := e.progress()
+		if other.ServerID == 0 {
+			return other.isReplica && host(other.Address) == host(this.Address)
+		}
+		return other.isReplica && other.ServerID == this.ServerID
+	}
 }
 
 func host(address string) string {
@@ -73,64 +70,98 @@ func host(address string) string {
 	return name
 }
 
-func (r *roster) stop(e *rosterEntry, reason, message string) {
-	r.remove(e)
-	e.update(func(replica *monitor.Replica) {
-		replica.State, replica.LastError, replica.Since = monitor.Stopped, message, time.Now()
+// remove takes out a connection that has ended, unless it has been listed as stopped or gone.
+func (r *roster) remove(e *rosterEntry) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.disconnect(e)
+}
+
+func (r *roster) disconnect(e *rosterEntry) {
+	r.connected = slices.DeleteFunc(r.connected, func(other *rosterEntry) bool { return other == e })
+}
+
+// depart lists a replica as gone, unless it has connected again before its old connection was seen to end.
+func (r *roster) depart(e *rosterEntry) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.disconnect(e)
+	this := e.progress()
+	if this.isReplica && !slices.ContainsFunc(slices.Concat(r.connected, r.stopped, r.gone), sameReplica(this)) {
+		e.leave(monitor.Gone, nil)
+		r.gone = appendBounded(r.gone, e, maxAbsent)
+	}
+}
+
+func (r *roster) stop(e *rosterEntry, cause *stop.Error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.disconnect(e)
+	e.leave(monitor.Stopped, cause)
+	this := e.progress()
+	r.stopped = appendBounded(slices.DeleteFunc(r.stopped, sameReplica(this)), e, maxAbsent)
+	r.record(this, cause)
+}
+
+// record keeps one line for a replica that is stopped at the same place again and again.
+func (r *roster) record(replica progress, cause *stop.Error) {
+	line := monitor.Stop{
+		Time: replica.Since, Count: 1, ServerID: replica.ServerID, Address: replica.Address,
+		Code: cause.Reason.Code(), Reason: cause.Reason.String(), Position: replica.Position, Tables: []string{}, Message: cause.Message(),
+	}
+	if cause.At.File != "" {
+		line.Position = cause.At.String()
+	}
+	for _, table := range cause.Tables {
+		line.Tables = append(line.Tables, table.String())
+	}
+	repeated := slices.IndexFunc(r.stops, func(other monitor.Stop) bool {
+		return other.ServerID == line.ServerID && other.Code == line.Code && other.Position == line.Position
 	})
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.forgetStopped(e)
-	r.stopped = append(r.stopped[max(len(r.stopped)+1-maxStopped, 0):], e)
-	if r.stops == nil {
-		r.stops = map[string]uint64{}
+	if repeated >= 0 {
+		line.Count += r.stops[repeated].Count
+		r.stops = slices.Delete(r.stops, repeated, repeated+1)
 	}
-	r.stops[reason]++
+	r.stops = appendBounded(r.stops, line, maxStops)
+	if r.counts == nil {
+		r.counts = map[string]uint64{}
+	}
+	r.counts[line.Reason]++
 }
 
-func (r *roster) snapshot() (replicas []monitor.Replica, stops map[string]uint64) {
+func appendBounded[T *rosterEntry | monitor.Stop](list []T, item T, limit int) []T {
+	return append(slices.Delete(list, 0, max(len(list)+1-limit, 0)), item)
+}
+
+// expire forgets the replicas that have been gone for goneTime.
+func (r *roster) expire(now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, e := range slices.Concat(r.connected, r.stopped) {
-		replicas = append(replicas, e.snapshot())
+	for len(r.gone) > 0 && now.Sub(r.gone[0].progress().Since) > goneTime {
+		r.gone = slices.Delete(r.gone, 0, 1)
 	}
-	stops = map[string]uint64{}
+}
+
+func (r *roster) present() []*rosterEntry {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.connected)
+}
+
+func (r *roster) all() []*rosterEntry {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Concat(r.connected, r.stopped, r.gone)
+}
+
+// history gives the latest stops, and the count of all.
+func (r *roster) history() (latest []monitor.Stop, counts map[string]uint64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	counts = map[string]uint64{}
 	for _, reason := range stop.Reasons() { // so that Prometheus sees the first of each
-		stops[reason.String()] = 0
+		counts[reason.String()] = 0
 	}
-	maps.Copy(stops, r.stops)
-	return replicas, stops
-}
-
-func (e *rosterEntry) update(change func(*monitor.Replica)) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	change(&e.replica)
-}
-
-func (e *rosterEntry) setState(state monitor.State) {
-	e.update(func(replica *monitor.Replica) { replica.State = state })
-}
-
-func (e *rosterEntry) setPosition(at binlog.Position, readFile string) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.at, e.readFile = at, readFile
-}
-
-func (e *rosterEntry) snapshot() monitor.Replica {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	replica := e.replica
-	replica.BytesSent = e.bytesSent.Load()
-	if since := e.sending.Load(); since != 0 {
-		replica.LagSeconds = float64(max(time.Now().Unix()-since, 0))
-	}
-	if e.at.File != "" {
-		replica.Position = e.at.String()
-	}
-	if e.readFile != e.at.File {
-		replica.Detour = e.readFile
-	}
-	return replica
+	maps.Copy(counts, r.counts)
+	return slices.Clone(r.stops), counts
 }

@@ -2,59 +2,44 @@ package proxy
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"binlogmend/internal/monitor"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/primary"
+	"binlogmend/internal/stop"
 )
 
-// health is what the proxy last learned of the primary.
-type health struct {
-	mu      sync.Mutex
-	primary monitor.Primary
-	known   bool
+// facts is what replicas are told of the primary. Without them, none can be served.
+func (p *Proxy) facts(ctx context.Context) (*primary.Facts, error) { return p.askPrimary(ctx) }
+
+func (p *Proxy) outlook() outlook {
+	return p.health.outlook(time.Now())
 }
 
-// facts asks the primary, and logs when it comes or goes.
-func (p *Proxy) facts(ctx context.Context) (*primary.Facts, error) {
-	facts, err := p.setup.Primary.Facts(ctx)
-	if ctx.Err() != nil {
-		return nil, ctx.Err()
-	}
-	address := p.config.Load().Primary.Address
-	h := &p.health
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	changed := !h.known || h.primary.Reachable != (err == nil)
-	h.known, h.primary.Reachable, h.primary.Error = true, err == nil, ""
-	if err != nil {
-		h.primary.Error = err.Error()
-		if changed {
-			p.log.Error("cannot reach the primary; replicas will retry", "address", address, "cause", err)
-		}
-		return nil, err
-	}
-	h.primary.Version = facts.Variables["version"]
-	if facts.Position.File != "" {
-		h.primary.Position = facts.Position.String()
-	}
-	if changed {
-		p.log.Info("the primary answers", "address", address, "version", h.primary.Version)
-	}
-	return facts, nil
-}
-
-// watch does the proxy's periodic work. It polls the primary only if someone can see the status.
-func (p *Proxy) watch(ctx context.Context, poll bool) {
-	const pollEvery = 5
-	_, _ = p.facts(ctx) // so that a wrong address or password is in the log from the start
-	for seconds := 1; ctx.Err() == nil; seconds++ {
+// watch does the periodic work that never waits for the primary.
+func (p *Proxy) watch(ctx context.Context) {
+	for ctx.Err() == nil {
 		sleep(ctx, time.Second)
 		p.damage.refresh()
-		if poll && seconds%pollEvery == 0 {
-			_, _ = p.facts(ctx)
+		p.roster.expire(time.Now())
+		p.logWaits()
+	}
+}
+
+func (p *Proxy) logWaits() {
+	outlook := p.outlook()
+	for _, entry := range p.roster.present() {
+		r := outlook.describe(entry.progress())
+		if !entry.dueForLog(stop.Cause(r.Waiting), outlook.now) {
+			continue
+		}
+		log := p.log.With("replica", r.Address, "server_id", r.ServerID, "at", r.Position, "lag_seconds", r.LagSeconds)
+		if r.Waiting == "" {
+			log.Info("a replica waits no longer")
+		} else {
+			// The word is in the message, so that the log does not take another cause for a repeat.
+			log.Warn("a replica is sent nothing ("+r.Waiting+")", "cause", r.Cause)
 		}
 	}
 }
@@ -68,20 +53,19 @@ func (v view) Ready(ctx context.Context) error {
 }
 
 func (v view) Status() monitor.Status {
-	var s monitor.Status
-	v.health.mu.Lock()
-	s.Primary = v.health.primary
-	v.health.mu.Unlock()
-	s.Primary.Address = v.config.Load().Primary.Address
+	cfg, outlook := v.config.Load(), v.outlook()
+	s := monitor.Status{Primary: v.health.status(), BadTables: v.badTables.list(), Rules: v.damage.ruleUses(v.setup.Rules())}
+	for _, entry := range v.roster.all() {
+		s.Replicas = append(s.Replicas, outlook.describe(entry.progress()))
+	}
+	s.Primary.Address, s.Primary.Position = cfg.Primary.Address, furthest(s.Primary.Position, s.Replicas)
 
 	dumps, bytesIn := v.setup.Primary.Usage()
 	s.Totals = monitor.Totals{
 		BytesIn: uint64(bytesIn), BytesOut: v.bytesOut.Load(), RefusedLogins: v.refusedLogins.Load(), Heals: v.healer.Healed(),
-		DumpThreads: dumps, FeedBytes: v.feed.Size(), SpillBytes: v.setup.Judge.Storage.Spilled(),
+		DumpThreads: dumps, FeedBytes: v.feed.Size(), SpillBytes: v.setup.Judge.Storage.Spilled(), Repairs: v.damage.counts(),
 	}
-	s.Replicas, s.Totals.Stops = v.roster.snapshot()
-	s.Primary.Position = furthest(s.Primary.Position, s.Replicas)
-	s.BadTables, s.Totals.Repairs = v.damage.snapshot()
+	s.Stops, s.Totals.Stops = v.roster.history()
 	return s
 }
 

@@ -27,10 +27,17 @@ func (s *session) review(v *rewrite.Verdict) error {
 	return nil
 }
 
-// stopped logs and counts a stop, and gives the message for the replica.
+// stopped logs and counts a stop, and gives the message for the reader.
 func (s *session) stopped(cause *stop.Error) string {
-	reason, message := cause.Reason, cause.Message()
-	s.log.Error("stopped a replica", "reason", reason.String(), "code", reason.Code(), "error", message, "next", cause.Next())
-	s.proxy.roster.stop(s.entry, reason.String(), message)
-	return message
+	if cause.Reason == stop.GTID { // it comes before the request that would have told who asks
+		s.proxy.roster.identify(s.entry, 0, s.server, true)
+	}
+	log := s.log.With("reason", cause.Reason.String(), "code", cause.Reason.Code(), "error", cause.Message(), "next", cause.Next())
+	if s.entry.progress().isReplica {
+		log.Error("stopped a replica")
+		s.proxy.roster.stop(s.entry, cause)
+	} else {
+		log.Info("a client that is no replica has met a stop")
+	}
+	return cause.Message()
 }

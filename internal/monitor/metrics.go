@@ -30,15 +30,31 @@ var (
 	stops          = counter("stops", "Times that a replica was stopped.", "reason")
 	refusedLogins  = counter("refused_logins", "Connections refused at or before login.")
 	heals          = counter("heals", "Times that tables were flushed on the primary to give them real ids.")
+	failedHeals    = counter("failed_heals", "Times that a table could not be flushed on the primary.")
 	dumpThreads    = gauge("dump_threads", "Dumps open on the primary.")
 	feedBytes      = gauge("feed_bytes", "Bytes in the window of live events.")
 	spillBytes     = gauge("spill_bytes", "Bytes in spill files.")
-	badTables      = gauge("bad_tables", "Tables seen with a bad id.")
+	badTables      = gauge("bad_tables", "Tables whose latest Table_map has a bad id.")
 	replicaStates  = gauge("replicas", "Replicas in each state.", "state")
 	replicaLag     = gauge("replica_lag_seconds", "How far what a replica was sent is behind the primary.", replicaLabels...)
 	replicaStopped = gauge("replica_stopped", "1 if a replica was stopped and has not come back.", replicaLabels...)
 	replicaDetour  = gauge("replica_in_detour", "1 if a replica is in a detour.", replicaLabels...)
 	replicaBytes   = counter("replica_sent_bytes", "Bytes sent to a replica on its connection.", replicaLabels...)
+	replicaGone    = gauge("replica_gone", "1 if a replica has disconnected and has not come back, 0 if it is here.", replicaLabels...)
+	replicaWaiting = gauge("replica_waiting", "1 if a replica is sent nothing for this cause.", append(replicaLabels, "cause")...)
+
+	decisions       = gauge("decisions", "Decisions stored under data_dir.", "kind")
+	witnessWaiting  = gauge("witness_waiting_seconds", "For how long the stream has been held for the witness.")
+	witnessRounds   = counter("witness_rounds", "Times that the witness was asked.")
+	witnessFailures = counter("witness_failures", "Times that the witness could not settle twins.")
+
+	archiveUp       = gauge("archive_up", "1 if the archive can be written.")
+	archiveFiles    = gauge("archive_files", "Binlog files in the archive.")
+	archiveBytes    = gauge("archive_bytes", "Bytes in the archive.")
+	archiveMaxBytes = gauge("archive_max_bytes", "The archive's max_size.")
+	archiveBehind   = gauge("archive_behind_bytes", "How far the archive's end is behind the primary's.")
+	archiveOldest   = gauge("archive_oldest_timestamp_seconds", "When the primary began the archive's first file.")
+	archiveSetAside = gauge("archive_histories_set_aside", "Folders with a history that the primary no longer has.")
 )
 
 // collector makes every metric from one Status, so that the event path never touches the Prometheus client.
@@ -52,6 +68,15 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	s.add(primaryUp, oneIf(status.Primary.Reachable))
 	s.add(badTables, float64(len(status.BadTables)))
 	s.addTotals(status.Totals)
+	for kind, count := range status.Decisions {
+		s.add(decisions, float64(count), kind)
+	}
+	if status.Witness != nil {
+		s.addWitness(status.Witness)
+	}
+	if status.Archive != nil {
+		s.addArchive(status.Archive)
+	}
 	for _, state := range []State{Connected, CatchingUp, Live, Stopped} {
 		s.add(replicaStates, 0, string(state))
 	}
@@ -69,7 +94,7 @@ type samples map[series]float64
 
 type series struct {
 	metric
-	labels [3]string
+	labels [4]string
 	count  int
 }
 
@@ -93,6 +118,7 @@ func (s samples) addTotals(t Totals) {
 	s.add(sentBytes, float64(t.BytesOut))
 	s.add(refusedLogins, float64(t.RefusedLogins))
 	s.add(heals, float64(t.Heals))
+	s.add(failedHeals, float64(t.FailedHeals))
 	s.add(dumpThreads, float64(t.DumpThreads))
 	s.add(feedBytes, float64(t.FeedBytes))
 	s.add(spillBytes, float64(t.SpillBytes))
@@ -104,11 +130,36 @@ func (s samples) addTotals(t Totals) {
 	}
 }
 
+func (s samples) addWitness(w *Witness) {
+	s.add(witnessWaiting, w.WaitingSeconds)
+	s.add(witnessRounds, float64(w.Rounds))
+	s.add(witnessFailures, float64(w.Failures))
+}
+
+func (s samples) addArchive(a *Archive) {
+	s.add(archiveUp, oneIf(a.Error == ""))
+	s.add(archiveFiles, float64(a.Files))
+	s.add(archiveBytes, float64(a.Bytes))
+	s.add(archiveMaxBytes, float64(a.MaxBytes))
+	s.add(archiveBehind, float64(a.BehindBytes))
+	s.add(archiveSetAside, float64(len(a.SetAside)))
+	if !a.Oldest.IsZero() {
+		s.add(archiveOldest, float64(a.Oldest.Unix()))
+	}
+}
+
 func (s samples) addReplica(r Replica) {
 	host, _, _ := net.SplitHostPort(r.Address) // the port would start a new series at each reconnect
 	labels := []string{strconv.FormatUint(uint64(r.ServerID), 10), r.User, host}
-	s.add(replicaStates, 1, string(r.State))
 	s.raise(replicaLag, r.LagSeconds, labels...)
+	s.raise(replicaGone, oneIf(r.State == Gone), labels...)
+	if r.State == Gone {
+		return // alerts take any other series for a replica that is here
+	}
+	if r.Waiting != "" {
+		s.raise(replicaWaiting, 1, append(labels, r.Waiting)...)
+	}
+	s.add(replicaStates, 1, string(r.State))
 	s.raise(replicaStopped, oneIf(r.State == Stopped), labels...)
 	s.raise(replicaDetour, oneIf(r.Detour != ""), labels...)
 	s.add(replicaBytes, float64(r.BytesSent), labels...)

@@ -18,7 +18,7 @@ type Source interface {
 // Status is the proxy at one moment. Its JSON form is a public interface.
 type Status struct {
 	Primary   Primary    `json:"primary"`
-	Replicas  []Replica  `json:"replicas"` // stopped ones stay listed
+	Replicas  []Replica  `json:"replicas"` // stopped and gone ones stay listed
 	BadTables []BadTable `json:"bad_tables"`
 	Totals    Totals     `json:"totals"`
 
@@ -62,7 +62,7 @@ type Replica struct {
 	LagSeconds float64   `json:"lag_seconds"`
 	BytesSent  uint64    `json:"bytes_sent"`
 	LastError  string    `json:"last_error"`
-	Since      time.Time `json:"since"` // when it connected or, if stopped, when it stopped
+	Since      time.Time `json:"since"` // when it connected or, if stopped or gone, when it left
 
 	Client   bool   `json:"client"`    // it is no server, but such as mysqlbinlog
 	Waiting  string `json:"waiting"`   // one word on why it is sent nothing though the primary has more; empty otherwise
@@ -108,12 +108,12 @@ type Archive struct {
 	Files       int       `json:"files"`
 	Bytes       int64     `json:"bytes"`
 	MaxBytes    int64     `json:"max_bytes"`
-	BehindBytes int64     `json:"behind_bytes"` // the primary's end, when last known
+	BehindBytes int64     `json:"behind_bytes"` // from To to the primary's end, as last known
 	Error       string    `json:"error"`        // why it is not being written
 	SetAside    []string  `json:"set_aside"`    // folders with other histories
 }
 
-// BadTable is a table that was seen with a bad id.
+// BadTable is a table that was last seen with a bad id.
 type BadTable struct {
 	Table    string `json:"table"` // database.table
 	ID       uint64 `json:"id"`

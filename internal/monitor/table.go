@@ -21,7 +21,9 @@ func (s Status) WriteTable(w io.Writer) error {
 	t := table{tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)}
 	t.primary(s.Primary)
 	t.totals(s.Totals)
+	t.storage(s)
 	t.replicas(s.Replicas)
+	t.stops(s.Stops)
 	t.badTables(s.BadTables)
 	_ = t.Flush()
 	_, err := io.WriteString(w, text.String())
@@ -63,11 +65,58 @@ func (t table) totals(all Totals) {
 	t.row("Traffic", humanize.IBytes(all.BytesIn)+" in, "+humanize.IBytes(all.BytesOut)+" out")
 	t.row("Repairs", cmp.Or(strings.Join(repairs, ", "), "none"))
 	t.row("Stops", cmp.Or(strings.Join(stops, ", "), "none"))
-	if all.Heals > 0 {
+	if all.FailedHeals > 0 {
+		t.row("Heals", fmt.Sprintf("%d, and %d failed", all.Heals, all.FailedHeals))
+	} else if all.Heals > 0 {
 		t.row("Heals", strconv.FormatUint(all.Heals, 10))
 	}
 	if all.RefusedLogins > 0 {
 		t.row("Refused logins", strconv.FormatUint(all.RefusedLogins, 10))
+	}
+}
+
+func (t table) storage(s Status) {
+	if s.Decisions != nil {
+		var kinds []string
+		for _, kind := range slices.Sorted(maps.Keys(s.Decisions)) {
+			kinds = append(kinds, fmt.Sprintf("%d %s", s.Decisions[kind], kind))
+		}
+		t.row("Decisions", strings.Join(kinds, ", "))
+	}
+	if w := s.Witness; w != nil {
+		t.row("Witness", fmt.Sprintf("%s, %d rounds, %d failed", w.Address, w.Rounds, w.Failures))
+		t.noteIf(w.WaitingSeconds >= 1, fmt.Sprintf("the stream has been held for it for %.0f s", w.WaitingSeconds))
+		t.noteIf(w.LastError != "", "last error: "+w.LastError)
+	}
+	if a := s.Archive; a != nil {
+		span := "empty"
+		if a.From != "" {
+			span = a.From + " to " + a.To
+		}
+		t.row("Archive", fmt.Sprintf("%s, %s of %s, %s behind the primary", span,
+			humanize.IBytes(uint64(a.Bytes)), humanize.IBytes(uint64(a.MaxBytes)), humanize.IBytes(uint64(a.BehindBytes))))
+		t.noteIf(a.Error != "", "NOT being written: "+a.Error)
+		t.noteIf(len(a.SetAside) > 0, "other histories, set aside: "+strings.Join(a.SetAside, ", "))
+	}
+}
+
+// noteIf adds a line to the row above.
+func (t table) noteIf(due bool, note string) {
+	if due {
+		t.row(" ", note)
+	}
+}
+
+// stops shows the latest few.
+func (t table) stops(stops []Stop) {
+	const shown = 5
+	if len(stops) == 0 {
+		return
+	}
+	t.row()
+	t.row("LATEST STOPS", "REPLICA", "CODE", "REASON", "POSITION", "TABLES")
+	for _, s := range stops[max(len(stops)-shown, 0):] {
+		t.row(s.Time.Local().Format(time.DateTime), strconv.FormatUint(uint64(s.ServerID), 10), s.Code, s.Reason, s.Position, strings.Join(s.Tables, ", "))
 	}
 }
 
@@ -88,6 +137,12 @@ func (t table) replicas(replicas []Replica) {
 		}
 		if r.LastError != "" {
 			notes = append(notes, "Replica "+id+", last error: "+r.LastError)
+		}
+		if r.Next != "" {
+			notes = append(notes, "Replica "+id+", next step: "+r.Next)
+		}
+		if r.Waiting != "" {
+			notes = append(notes, "Replica "+id+" is sent nothing ("+r.Waiting+"): "+r.Cause)
 		}
 	}
 	if len(notes) > 0 {

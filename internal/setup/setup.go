@@ -22,6 +22,7 @@ type Setup struct {
 	Judge   stream.Judge   // a copy may be given its own Observe
 
 	rules   atomic.Pointer[rewrite.Rules]
+	listed  atomic.Pointer[[]rewrite.Rule]
 	catalog *schema.Catalog
 }
 
@@ -55,9 +56,13 @@ func (s *Setup) Reload(cfg *config.Config) {
 		}
 	}
 	s.rules.Store(rewrite.NewRules(rules...))
+	s.listed.Store(&rules)
 	s.catalog.SetOff(!cfg.SchemaEvidence)
 	s.Primary.SetTarget(target(cfg))
 }
+
+// Rules are those in force, in the order of the config.
+func (s *Setup) Rules() []rewrite.Rule { return *s.listed.Load() }
 
 // Close ends the connections that are kept between uses.
 func (s *Setup) Close() {

@@ -1,0 +1,70 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"syscall"
+	"time"
+
+	"binlogmend/internal/stop"
+)
+
+const (
+	// A folder that is being mounted or made gets so long; then its absence is a stop.
+	spillDirTime = 20 * time.Second
+	// After so long a replica is dropped, so that a balancer can lead it to another proxy.
+	retryTime = time.Minute
+)
+
+// overcome deals with what broke off a stream. It gives nil if reading again may get further.
+func (s *session) overcome(ctx context.Context, out *sender, err error, waits, moved bool) error {
+	if stop.Is(err) {
+		return err
+	}
+	if ctx.Err() != nil || out.flush() != nil {
+		return err
+	}
+	if moved { // the primary drops the dump of a replica that was slow
+		return nil
+	}
+	cause := causeOf(err)
+	lasted := s.entry.fail(cause, err)
+	if cause == stop.ForDisk && lasted >= spillDirTime && needsOperator(s.proxy.setup.Judge.Storage.Check()) {
+		return stop.At(out.position(), stop.NoSpillDir, err.Error())
+	}
+	if _, away := s.proxy.facts(ctx); away != nil || !waits || lasted >= retryTime {
+		sleep(ctx, time.Second) // a replica that is dropped comes back at once, and the primary would pay for each try
+		return err
+	}
+	sleep(ctx, min(lasted/4, 5*time.Second))
+	return nil
+}
+
+// causeOf takes a failure that names no cause for a broken connection to the primary.
+func causeOf(err error) stop.Cause {
+	if passing, ok := errors.AsType[*stop.Passing](err); ok {
+		return passing.Cause
+	}
+	return stop.ForPrimary
+}
+
+// needsOperator tells a folder that is wrong from a disk that is full for the time being.
+func needsOperator(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.ENOTDIR)
+}
+
+// pacer keeps a loop from spinning: each round that ends soon after the last is followed by a longer pause.
+type pacer struct {
+	began time.Time
+	pause time.Duration
+}
+
+func (p *pacer) wait(ctx context.Context) {
+	const shortest, longest = 10 * time.Millisecond, time.Second
+	if time.Since(p.began) > 2*longest {
+		p.pause = 0
+	}
+	sleep(ctx, p.pause)
+	p.began, p.pause = time.Now(), min(max(2*p.pause, shortest), longest)
+}
