@@ -27,3 +27,6 @@ func (p *Proxy) Ready(ctx context.Context) error { return view{p}.Ready(ctx) }
 
 // PrimaryPosition is what the status shows.
 func (p *Proxy) PrimaryPosition() string { return view{p}.Status().Primary.Position }
+
+// Status is what /status serves.
+func (p *Proxy) Status() monitor.Status { return view{p}.Status() }

@@ -47,11 +47,12 @@ func New(cfg *config.Config, log *slog.Logger) (*Proxy, error) {
 	p := &Proxy{log: log, setup: setup.Open(cfg)}
 	p.config.Store(cfg)
 	if err := p.setup.Judge.Storage.Check(); err != nil {
-		log.Warn("large transactions will wait until this is mended", "cause", err)
+		log.Warn("a transaction larger than limits.memory would stop the replicas", "cause", err)
 	}
 	p.healer = heal.New(p.setup.Primary.Connect, log)
 	p.badTables = &badTables{log: log, tables: map[string]*badTable{}}
 	p.damage = newDamage(log, p.badTables, func() bool { return p.config.Load().Heal }, p.healer.Request)
+	p.setup.Judge.Mapped = p.badTables.mapped
 	live := p.setup.Judge
 	live.Observe, p.setup.Judge.Observe = p.damage.observer(true), p.damage.observer(false)
 	p.feed = feed.New(p.setup.Source, live, cfg.ServerID, cfg.Limits.Feed, log)

@@ -3,11 +3,10 @@ package proxy
 import (
 	"context"
 	"errors"
-	"io/fs"
-	"syscall"
 	"time"
 
 	"binlogmend/internal/stop"
+	"binlogmend/internal/stream"
 )
 
 const (
@@ -30,7 +29,7 @@ func (s *session) overcome(ctx context.Context, out *sender, err error, waits, m
 	}
 	cause := causeOf(err)
 	lasted := s.entry.fail(cause, err)
-	if cause == stop.ForDisk && lasted >= spillDirTime && needsOperator(s.proxy.setup.Judge.Storage.Check()) {
+	if lasted >= spillDirTime && stream.NoSpillDir(err) {
 		return stop.At(out.position(), stop.NoSpillDir, err.Error())
 	}
 	if _, away := s.proxy.facts(ctx); away != nil || !waits || lasted >= retryTime {
@@ -47,11 +46,6 @@ func causeOf(err error) stop.Cause {
 		return passing.Cause
 	}
 	return stop.ForPrimary
-}
-
-// needsOperator tells a folder that is wrong from a disk that is full for the time being.
-func needsOperator(err error) bool {
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.ENOTDIR)
 }
 
 // pacer keeps a loop from spinning: each round that ends soon after the last is followed by a longer pause.

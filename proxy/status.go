@@ -14,7 +14,9 @@ import (
 func (p *Proxy) facts(ctx context.Context) (*primary.Facts, error) { return p.askPrimary(ctx) }
 
 func (p *Proxy) outlook() outlook {
-	return p.health.outlook(time.Now())
+	o := p.health.outlook(time.Now())
+	o.feed, _ = p.feed.Waiting()
+	return o
 }
 
 // watch does the periodic work that never waits for the primary.

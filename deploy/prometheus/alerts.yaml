@@ -23,6 +23,20 @@ groups:
         annotations:
           summary: "Replica {{ $labels.server_id }} was stopped and will not retry. `binlogmend status` says why."
 
+      - alert: BinlogmendReplicaWaits
+        expr: binlogmend_replica_waiting == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Replica {{ $labels.server_id }} is sent nothing ({{ $labels.cause }}). `binlogmend status` says why."
+
+      - alert: BinlogmendReplicaGone
+        expr: binlogmend_replica_gone == 1 unless on (job, server_id) binlogmend_replica_gone == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Replica {{ $labels.server_id }} has disconnected, and reads from no proxy."
+
       - alert: BinlogmendReplicaLags
         expr: binlogmend_replica_lag_seconds > 300 and binlogmend_replica_stopped == 0
         for: 10m
@@ -43,6 +57,32 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Logins keep being refused. The log names the user and the cause."
+
+      - alert: BinlogmendWitnessFails
+        expr: increase(binlogmend_witness_failures_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The witness could not settle twins. `binlogmend status` says why."
+
+      - alert: BinlogmendArchiveFails
+        expr: binlogmend_archive_up == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The archive is not being written, so replicas are served from the primary."
+
+      - alert: BinlogmendHistorySetAside
+        expr: binlogmend_archive_histories_set_aside > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The primary's binlog was replaced. The archive has set the old one aside, and may have its only copy."
+
+      - alert: BinlogmendHealFails
+        expr: increase(binlogmend_failed_heals_total[15m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Tables with id 0 cannot be flushed on the primary. The log says why."
 
       - alert: BinlogmendRuleUsed
         expr: increase(binlogmend_repairs_total{evidence="rule"}[15m]) > 0
