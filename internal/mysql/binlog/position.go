@@ -43,7 +43,8 @@ func (p Position) Compare(q Position) int {
 
 // StepFile names the file that comes so many after another, or before it. There is none before the first, or for a name with no number.
 func StepFile(name string, by int) (stepped string, ok bool) {
-	stem, digits := name[:strings.LastIndexByte(name, '.')+1], name[strings.LastIndexByte(name, '.')+1:]
+	afterDot := strings.LastIndexByte(name, '.') + 1
+	stem, digits := name[:afterDot], name[afterDot:]
 	number, err := strconv.ParseUint(digits, 10, 62)
 	if stem == "" || err != nil || int64(number)+int64(by) < 1 {
 		return "", false

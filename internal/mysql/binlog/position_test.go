@@ -48,3 +48,33 @@ func FuzzPosition(f *testing.F) {
 		}
 	})
 }
+
+func TestStepFile(t *testing.T) {
+	for _, c := range []struct {
+		name string
+		by   int
+		want string
+	}{
+		{"mysql-bin.000009", 1, "mysql-bin.000010"}, {"db.1-bin.000010", -3, "db.1-bin.000007"}, {"old.009", 1, "old.010"},
+		{"a.999999", 1, "a.1000000"}, {"a.1000000", -1, "a.999999"},
+		{"a.000001", -1, ""}, {"a.index", 1, ""}, {"000001", 1, ""}, {"a.+1", 1, ""}, {"", 1, ""},
+	} {
+		if got, ok := binlog.StepFile(c.name, c.by); got != c.want || ok != (c.want != "") {
+			t.Errorf("%q by %d gives %q, %t; want %q", c.name, c.by, got, ok, c.want)
+		}
+	}
+}
+
+func FuzzStepFile(f *testing.F) {
+	f.Add("mysql-bin.999999", int16(1))
+	f.Fuzz(func(t *testing.T, name string, by int16) {
+		stepped, ok := binlog.StepFile(name, int(by))
+		next, hasNext := binlog.StepFile(stepped, 1)
+		if !ok || !hasNext {
+			return
+		}
+		if a, b := (binlog.Position{File: stepped}), (binlog.Position{File: next}); !a.SameSeries(binlog.Position{File: name}) || a.Compare(b) >= 0 {
+			t.Errorf("%q by %d gives %q, and then %q", name, by, stepped, next)
+		}
+	})
+}

@@ -1,7 +1,8 @@
 package binlog
 
 import (
-	"fmt"
+	"regexp"
+	"strconv"
 	"strings"
 )
 
@@ -13,12 +14,19 @@ func ParseVersion(text string) Version {
 	if own, prefixed := strings.CutPrefix(text, "5.5.5-1"); prefixed { // MariaDB 10 and later, in its greeting
 		text = "1" + own
 	}
-	var major, minor, patch int
-	if _, err := fmt.Sscanf(text, "%d.%d.%d", &major, &minor, &patch); err != nil {
+	numbers := versionNumbers.FindStringSubmatch(text)
+	if numbers == nil {
 		return 0
 	}
-	return Version(major*10000 + minor*100 + patch)
+	version := 0
+	for _, digits := range numbers[1:] {
+		n, _ := strconv.Atoi(digits) // they are digits
+		version = version*100 + min(n, 99)
+	}
+	return Version(version)
 }
+
+var versionNumbers = regexp.MustCompile(`^(\d+)\.(\d+)\.(\d+)`)
 
 // IsMariaDB reports whether a version's text is that of MariaDB.
 func IsMariaDB(text string) bool {

@@ -93,3 +93,25 @@ func FuzzScan(f *testing.F) {
 		}
 	})
 }
+
+func TestLeading(t *testing.T) {
+	for text, want := range map[string]string{"a b c d": "a b c", "a `b": "a", "a 'b' 'c": "a ''", "a /* b": "a", "/*!40000 a": "a", "": ""} {
+		if got := spell(Leading(text, Mode{}, 3)); got != want {
+			t.Errorf("%q gave %q, want %q", text, got, want)
+		}
+	}
+}
+
+// Wherever a text is cut, its tokens are the first of the whole text. Only the cut can make the last
+// two differ: of "/*!" or "--", a part is a symbol.
+func FuzzLeading(f *testing.F) {
+	for _, c := range scans {
+		f.Add(c.text, uint(len(c.text)/2))
+	}
+	f.Fuzz(func(t *testing.T, text string, cut uint) {
+		whole, start := Leading(text, Mode{}, len(text)), Leading(text[:min(cut, uint(len(text)))], Mode{}, len(text))
+		if sure := max(len(start)-2, 0); sure > len(whole) || !slices.Equal(start[:sure], whole[:sure]) {
+			t.Errorf("%q does not start with %q", spell(whole), spell(start))
+		}
+	})
+}
