@@ -1,0 +1,167 @@
+// Package fit finds the readings of a stretch of the binlog that lead from the
+// tables before it to the tables after it.
+//
+// It knows nothing of rows or servers. A Count is a number that the readings
+// change, such as the copies of one row in one table. A step is a piece of an
+// event with the ways to read it. Steps that share a Count form a group, and
+// groups are searched one by one.
+package fit
+
+import "iter"
+
+// CountID is an index into Problem.Counts.
+type CountID int32
+
+// Count is the number of one table's rows that equal a row image, or that hold a value of a unique key.
+type Count struct {
+	Before int32
+	After  int32 // or Unknown or Irrelevant
+	Table  uint16
+	Unique bool // it may never rise above 1
+}
+
+// What After may be in place of a number.
+const (
+	Unknown    = -1 // readings that leave it different end in different tables
+	Irrelevant = -2 // it follows from other counts, or its table has been dropped
+)
+
+// Claim is one way to read the bytes from one offset of a step to another.
+type Claim struct {
+	From, To      uint32
+	Removes, Adds []CountID // removing comes first
+	// Pinned says that it has effects which no Count shows, so that a reading
+	// with it is equivalent to no other.
+	Pinned bool
+	// Habit is shared by the claims that put a row at the same place in like
+	// statements into the same table. Of equivalent readings, the one is taken
+	// whose habits have been proved most often: triggers repeat themselves.
+	Habit uint32
+}
+
+// claim is a Claim as it is kept: there may be millions.
+type claim struct {
+	from, to, habit uint32
+	uses            int32 // where its removes and adds start in Problem.uses
+	removes, adds   uint8
+	pinned          bool
+}
+
+// Problem is a stretch of the binlog. The zero value is an empty one.
+type Problem struct {
+	Counts []Count
+
+	claims []claim
+	uses   []CountID
+	steps  []int32   // the first claim of each
+	parent []CountID // a forest whose trees are the groups
+}
+
+// AddCount makes a Count that no step has used yet.
+func (p *Problem) AddCount(c Count) CountID {
+	id := CountID(len(p.Counts))
+	p.Counts, p.parent = append(p.Counts, c), append(p.parent, id)
+	return id
+}
+
+// AddStep appends a step, and gives its number. Its claims are ordered by
+// From, and each lies on a path from the first offset to the last.
+func (p *Problem) AddStep(claims []Claim) int {
+	first := len(p.uses)
+	p.steps = append(p.steps, int32(len(p.claims)))
+	for _, c := range claims {
+		p.claims = append(p.claims, claim{c.From, c.To, c.Habit, int32(len(p.uses)), uint8(len(c.Removes)), uint8(len(c.Adds)), c.Pinned})
+		p.uses = append(append(p.uses, c.Removes...), c.Adds...)
+	}
+	for _, id := range p.uses[first:] {
+		p.parent[p.Group(id)] = p.Group(p.uses[first])
+	}
+	return len(p.steps) - 1
+}
+
+// Steps is the number of steps so far.
+func (p *Problem) Steps() int { return len(p.steps) }
+
+// Group gives the Count that stands for all of a Count's group, until the next AddStep.
+func (p *Problem) Group(id CountID) CountID {
+	for p.parent[id] != id {
+		p.parent[id] = p.parent[p.parent[id]]
+		id = p.parent[id]
+	}
+	return id
+}
+
+// Uses gives the Counts that some claim of a step changes. Do not change the result.
+func (p *Problem) Uses(step int) []CountID {
+	first, end := p.span(step)
+	last := p.claims[end-1]
+	return p.uses[p.claims[first].uses : last.uses+int32(last.removes)+int32(last.adds)]
+}
+
+// Needed gives the Counts of the groups that have a choice. No other Count is looked at.
+func (p *Problem) Needed() iter.Seq[CountID] {
+	return func(yield func(CountID) bool) {
+		open := p.openGroups()
+		for id := range CountID(len(p.Counts)) {
+			if open[p.Group(id)] && !yield(id) {
+				return
+			}
+		}
+	}
+}
+
+func (p *Problem) openGroups() []bool {
+	open := make([]bool, len(p.Counts))
+	for step := range p.steps {
+		if uses := p.Uses(step); p.hasChoice(step) && len(uses) > 0 {
+			open[p.Group(uses[0])] = true
+		}
+	}
+	return open
+}
+
+// span gives the indexes of a step's claims.
+func (p *Problem) span(step int) (first, end int32) {
+	if step+1 < len(p.steps) {
+		return p.steps[step], p.steps[step+1]
+	}
+	return p.steps[step], int32(len(p.claims))
+}
+
+func (p *Problem) hasChoice(step int) bool {
+	first, end := p.span(step)
+	return end-first > 1
+}
+
+func (p *Problem) effects(c *claim) (removes, adds []CountID) {
+	uses := p.uses[c.uses:]
+	return uses[:c.removes], uses[c.removes : int(c.removes)+int(c.adds)]
+}
+
+// groups gives the steps of each group that has a choice, in order.
+func (p *Problem) groups() iter.Seq[[]int32] {
+	return func(yield func([]int32) bool) {
+		const none = 0 // steps are linked by their numbers plus one
+		open := p.openGroups()
+		head, next := make([]int32, len(p.Counts)), make([]int32, len(p.steps))
+		for step := len(p.steps) - 1; step >= 0; step-- {
+			uses := p.Uses(step)
+			if len(uses) == 0 && p.hasChoice(step) && !yield([]int32{int32(step)}) {
+				return
+			}
+			if len(uses) > 0 && open[p.Group(uses[0])] {
+				group := p.Group(uses[0])
+				next[step], head[group] = head[group], int32(step+1)
+			}
+		}
+		var steps []int32
+		for _, link := range head {
+			for steps = steps[:0]; link != none; link = next[link-1] {
+				steps = append(steps, link-1)
+			}
+			if len(steps) > 0 && !yield(steps) {
+				return
+			}
+		}
+	}
+}
