@@ -1,0 +1,110 @@
+// Package stored describes a table as a server stores it, and brings a value from
+// the binlog and one from a SELECT into one form, equal only if what is stored is.
+// SQL's = would ignore case and trailing spaces, and a printed float loses digits.
+package stored
+
+import (
+	"slices"
+	"strings"
+
+	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/sqltext"
+)
+
+// Table is a base table on one server.
+type Table struct {
+	Name    binlog.TableName
+	Engine  string // in lower case
+	Columns []Column
+	Indexes []Index
+
+	HasParent bool               // it has a foreign key
+	Cascades  bool               // one that changes its rows, which is not logged
+	Parts     []binlog.TableName // of a MERGE table
+}
+
+// Index is an index that can find rows by their values.
+type Index struct {
+	Columns []int
+	Unique  bool
+	Partial bool // it holds only the start of some value, or an expression
+}
+
+// Transactional reports whether the table has snapshots and rollbacks.
+func (t *Table) Transactional() bool { return t.Engine == "innodb" }
+
+// Merges reports whether the table's rows are those of other tables.
+func (t *Table) Merges() bool { return t.Engine == "mrg_myisam" }
+
+// KeepsItsRows reports whether the table holds what was logged for it, and nothing else.
+func (t *Table) KeepsItsRows() bool {
+	return slices.Contains([]string{"innodb", "myisam", "aria", "memory", "archive", "csv"}, t.Engine)
+}
+
+// Column finds a column by its name, or gives -1.
+func (t *Table) Column(name string) int {
+	return slices.IndexFunc(t.Columns, func(c Column) bool { return strings.EqualFold(c.Name, name) })
+}
+
+// Define takes engine, indexes and foreign keys from SHOW CREATE TABLE, printed
+// under an empty sql_mode. The name and the columns must be there.
+func (t *Table) Define(create string) error {
+	tokens, _, err := sqltext.Scan(create, sqltext.Mode{})
+	if err != nil {
+		return err
+	}
+	definitions, options := parenthesized(tokens)
+	for _, d := range definitions.Split(",") {
+		switch {
+		case d.Is(0, "PRIMARY", "UNIQUE", "KEY"):
+			t.addIndex(d)
+		case d.Is(0, "CONSTRAINT", "FOREIGN") && d.Index("REFERENCES") >= 0:
+			t.HasParent = true
+			t.Cascades = t.Cascades || d.Index("CASCADE", "SET") >= 0
+		}
+	}
+	if at := options.Index("ENGINE"); at >= 0 && options.IsName(at+2) {
+		t.Engine = strings.ToLower(options[at+2].Text)
+	}
+	if options.Index("VERSIONING") >= 0 {
+		t.Engine += " with system versioning"
+	}
+	if at := options.Index("UNION"); at >= 0 {
+		parts, _ := parenthesized(options[at:])
+		for _, part := range parts.Split(",") {
+			database, name, _ := part.Qualified(0, t.Name.Database)
+			t.Parts = append(t.Parts, binlog.TableName{Database: database, Name: name})
+		}
+	}
+	return nil
+}
+
+func (t *Table) addIndex(definition sqltext.Tokens) {
+	index := Index{Unique: !definition.Is(0, "KEY")}
+	parts, _ := parenthesized(definition)
+	for _, part := range parts.Split(",") {
+		if !part.IsName(0) || t.Column(part[0].Text) < 0 {
+			index.Partial = true
+			break
+		}
+		index.Columns = append(index.Columns, t.Column(part[0].Text))
+		index.Partial = index.Partial || part.Is(1, "(")
+	}
+	t.Indexes = append(t.Indexes, index)
+}
+
+// parenthesized gives what the first parentheses hold, and what follows them.
+func parenthesized(t sqltext.Tokens) (inside, after sqltext.Tokens) {
+	open, depth := t.Index("("), 0
+	for i := max(open, 0); open >= 0 && i < len(t); i++ {
+		if t.Is(i, "(") {
+			depth++
+		} else if t.Is(i, ")") {
+			depth--
+		}
+		if depth == 0 {
+			return t[open+1 : i], t[i+1:]
+		}
+	}
+	return nil, nil
+}

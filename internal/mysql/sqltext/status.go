@@ -1,0 +1,34 @@
+package sqltext
+
+import (
+	"slices"
+
+	"binlogmend/internal/mysql/binlog"
+)
+
+// ModeOf reads a logged statement's status variables, as far as its client's character set.
+func ModeOf(q binlog.Query) (mode Mode) {
+	const flags, sqlMode, autoIncrement, charset, catalog = 0, 1, 3, 4, 6
+	const ansiQuotes, oracle, mssql, noBackslashEscapes = 1 << 2, 1 << 9, 1 << 10, 1 << 20
+	// In Big5, Shift-JIS, GBK, cp932 and GB18030 a character may end in the byte of \ or `.
+	hidesQuotes := []uint64{1, 84, 13, 88, 28, 87, 95, 96, 248, 249, 250}
+	nonASCII := !ASCII(string(q.Text))
+	for c := binlog.NewCursor(q.Status); c.Offset() < len(q.Status); {
+		switch c.Byte() {
+		case flags, autoIncrement:
+			c.Bytes(4)
+		case catalog:
+			c.Bytes(int(c.Byte()))
+		case sqlMode:
+			bits := c.Uint(8)
+			mode = Mode{ANSIQuotes: bits&ansiQuotes != 0, NoBackslashEscapes: bits&noBackslashEscapes != 0, Foreign: bits&(oracle|mssql) != 0}
+		case charset:
+			mode.Foreign = mode.Foreign || nonASCII && slices.Contains(hidesQuotes, c.Uint(2))
+			return mode
+		default:
+			c.Rest()
+		}
+	}
+	mode.Foreign = mode.Foreign || nonASCII
+	return mode
+}
