@@ -49,7 +49,7 @@ func (r *Rewriter) gather() (*reading.Statement, error) {
 	l := r.stmt.layout
 	s := &reading.Statement{
 		Transaction: r.tx.Start, Start: r.stmt.finding.At.Offset,
-		Timestamp: r.stmt.finding.Timestamp, Tables: slices.Clone(l.tables),
+		Timestamp: r.stmt.finding.Timestamp, Tables: slices.Clone(l.tables), Key: r.stmt.finding.Key,
 	}
 	size := 0
 	last, err := r.eachRows(func(e binlog.Event, offset uint64, g *group) error {

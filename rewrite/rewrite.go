@@ -7,12 +7,13 @@
 // transaction is refused.
 //
 // The package touches no network, file, clock or log: the same transaction,
-// rules and evidence always give the same bytes.
+// rules, decisions and evidence always give the same bytes.
 package rewrite
 
 import (
 	"context"
 	"errors"
+	"hash"
 	"io"
 
 	"binlogmend/internal/evidence/reading"
@@ -53,6 +54,8 @@ type Evidence interface {
 type Rewriter struct {
 	Evidence Evidence
 	Rules    *Rules
+	// Decisions, if set, is asked before Evidence, and told what that proves.
+	Decisions Decisions
 	// Observe, if set, is told of each statement with a bad id, a rule or a
 	// refusal. The finding is valid during the call.
 	Observe func(*Finding)
@@ -61,6 +64,7 @@ type Rewriter struct {
 	reader  reading.Reader
 	rows    binlog.Rows
 	path    reading.Graph
+	decided reading.Graph
 	in      input
 	out     output
 	tx      *Transaction
@@ -68,6 +72,8 @@ type Rewriter struct {
 	verdict Verdict
 	digest  digest
 	stmt    statement
+	hash    hash.Hash
+	turn    func() // ends the turn at a large statement, if this Rewriter has it
 }
 
 // Repair judges tx and writes its repaired events to w. What it wrote is of use
@@ -75,6 +81,7 @@ type Rewriter struct {
 // transaction or from Evidence, and says nothing about tx.
 func (r *Rewriter) Repair(ctx context.Context, tx *Transaction, w io.Writer) (Verdict, error) {
 	r.tx, r.checked, r.verdict, r.digest, r.stmt = tx, 0, Verdict{}, digest{}, statement{}
+	defer r.endTurn()
 	r.in.reset(tx)
 	r.out.reset(w, tx.Checksum)
 	err := r.applySkips()
@@ -89,7 +96,7 @@ func (r *Rewriter) Repair(ctx context.Context, tx *Transaction, w io.Writer) (Ve
 		r.endStatement()
 		err = r.out.flush()
 	}
-	r.verdict.Digest = r.digest.sum()
+	r.verdict.Digest, r.verdict.Witnessed = r.digest.sum(), r.digest.onlyWitnesses()
 	r.in.release()
 	return r.verdict, err
 }

@@ -28,6 +28,7 @@ func (r *Rewriter) endStatement() {
 		r.Observe(&s.finding)
 	}
 	*s = statement{}
+	r.endTurn()
 }
 
 func (r *Rewriter) mendRows(ctx context.Context, e binlog.Event, offset uint64) error {

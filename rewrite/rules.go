@@ -1,14 +1,9 @@
 package rewrite
 
 import (
-	"encoding/binary"
 	"errors"
-	"hash/crc32"
-	"maps"
 	"slices"
-	"strings"
 
-	"binlogmend/internal/evidence/reading"
 	"binlogmend/internal/mysql/binlog"
 )
 
@@ -100,41 +95,4 @@ func (r *Rewriter) applySkips() error {
 		}
 	}
 	return nil
-}
-
-// digest sums up what, beyond its bytes, decided a transaction. It is part of a detour's name.
-type digest struct {
-	parts    map[string]bool
-	events   uint32 // that needed a choice, so far
-	bySchema uint32 // a sum of what the schema left of them
-}
-
-func (d *digest) add(part string) {
-	if d.parts == nil {
-		d.parts = map[string]bool{}
-	}
-	d.parts[part] = true
-}
-
-// addEvent notes what the schema left of an event. That matters only beside a
-// rule or a doubt, with which the event could go out in another way next time.
-// Offsets stay out of it, so that transactions of one shape share a detour.
-func (d *digest) addEvent(left reading.Graph, narrowed bool) {
-	d.events++
-	if !narrowed {
-		return
-	}
-	text := binary.LittleEndian.AppendUint32(nil, d.events)
-	for _, row := range left {
-		text = binary.LittleEndian.AppendUint32(text, uint32(row.Table))
-	}
-	d.bySchema = crc32.Update(d.bySchema, crc32.IEEETable, text)
-}
-
-func (d *digest) sum() uint32 {
-	if len(d.parts) == 0 {
-		return 0
-	}
-	text := strings.Join(slices.Sorted(maps.Keys(d.parts)), "\n")
-	return max(crc32.Update(d.bySchema, crc32.IEEETable, []byte(text)), 1)
 }

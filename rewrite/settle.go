@@ -14,17 +14,22 @@ import (
 
 // openStatement is what is known of a statement that its bytes leave open.
 type openStatement struct {
-	narrowed map[uint64]reading.Graph // by offset: the readings that the evidence left
+	narrowed map[uint64]reading.Graph  // by offset: the readings that the evidence left
+	chosen   map[uint64]reading.Choice // by offset: what a recorded decision says
 	notes    []string
 	order    *standingOrder
 }
 
 // settle brings all the evidence to the current statement, whose first open
-// event is at offset: the schema, then rules for single events, then a standing
-// order. What stays in doubt is refused.
+// event is at offset: a recorded decision or the schema, then rules for single
+// events, then a standing order. What stays in doubt is refused.
 func (r *Rewriter) settle(ctx context.Context, offset uint64) error {
-	r.stmt.open = &openStatement{narrowed: map[uint64]reading.Graph{}}
-	if err := r.consult(ctx); err != nil {
+	r.stmt.open = new(openStatement)
+	err := r.recall(ctx)
+	if err == nil && r.stmt.finding.Decision == nil {
+		err = r.consult(ctx)
+	}
+	if err != nil {
 		return err
 	}
 	d, err := r.doubts()
@@ -33,9 +38,16 @@ func (r *Rewriter) settle(ctx context.Context, offset uint64) error {
 	}
 	r.verdict.Settled = true
 	if len(d.left) == 0 {
-		if d.needsSchema {
+		if r.witnessed() {
+			r.stmt.finding.Basis = ByWitness
+			r.digest.addSeries(r.stmt.finding.Decision.Series)
+		} else if d.needsSchema {
 			r.stmt.finding.Basis = BySchema
 		}
+		return nil
+	}
+	if r.stmt.finding.Decision != nil {
+		r.refuse(r.refusal(Twins, d.first, d.left, "its recorded decision does not fit it: drop that with 'binlogmend decisions drop'"))
 		return nil
 	}
 	rule := r.Rules.between(d.left)
@@ -67,11 +79,15 @@ func (r *Rewriter) consult(ctx context.Context) error {
 		s.Notes = []string{"the statement's maps and rows are mixed, so the schema proves nothing"}
 	case r.Evidence != nil:
 		err = r.Evidence.Narrow(ctx, s)
+		if err == nil {
+			r.keepProof(s)
+		}
 		// What a rule says of one event may let the schema settle the others.
 		if err == nil && r.applyRules(s) && s.Open() {
 			err = r.Evidence.Narrow(ctx, s)
 		}
 	}
+	open.narrowed = make(map[uint64]reading.Graph, len(s.Events))
 	for _, event := range s.Events {
 		open.narrowed[event.Offset] = event.Readings
 	}
@@ -101,6 +117,8 @@ func (r *Rewriter) left(byBytes reading.Graph, offset uint64, rule *Rule) (readi
 	readings = byBytes
 	if open := r.stmt.open; open != nil && len(open.narrowed[offset]) > 0 {
 		readings = open.narrowed[offset]
+	} else if open != nil && open.chosen[offset] != nil {
+		readings = r.follow(open.chosen[offset], byBytes)
 	}
 	if rule != nil {
 		if path := rule.follow(readings, r.stmt.layout.tables); path != nil {
@@ -189,9 +207,11 @@ func (r *Rewriter) choose(byBytes reading.Graph, offset uint64, rule *Rule) read
 	case fits:
 		r.use(rule)
 	default:
-		against := "the bytes"
-		if rule.follow(byBytes, l.tables) != nil {
-			against = "the schema (set schema_evidence: false to overrule it)"
+		against := "the schema (set schema_evidence: false to overrule it)"
+		if rule.follow(byBytes, l.tables) == nil {
+			against = "the bytes"
+		} else if r.witnessed() {
+			against = "a witness's decision (remove the rule, or overrule that with 'binlogmend decisions drop')"
 		}
 		tables := make([]int32, len(byBytes))
 		for i, row := range byBytes {
@@ -209,7 +229,7 @@ func (r *Rewriter) choose(byBytes reading.Graph, offset uint64, rule *Rule) read
 
 // use records that a rule decided something.
 func (r *Rewriter) use(rule *Rule) {
-	r.stmt.finding.Basis = ByRule
+	r.stmt.finding.Basis = max(r.stmt.finding.Basis, ByRule)
 	r.stmt.finding.Rules = append(r.stmt.finding.Rules, rule)
 	r.verdict.Settled = true
 	r.digest.add(rule.String())

@@ -15,10 +15,12 @@ type Verdict struct {
 	Skip    bool // a rule leaves it out
 
 	// Settled is set if more than the bytes decided a reading, so that another
-	// repair, at another time, could differ. Digest then sums up the rules that
-	// were used, and is 0 if the schema did it alone.
+	// repair, at another time, could differ. Digest then sums up the rules and the
+	// witnesses' decisions that were used, and is 0 if the schema did it alone.
 	Settled bool
 	Digest  uint32
+	// Witnessed is set if Digest stands for witnesses' decisions and nothing else.
+	Witnessed bool
 
 	// Refusals has one entry for each reason and set of tables. The transaction
 	// may go only to a replica that ignores the tables of them all.
@@ -32,13 +34,14 @@ type Basis byte
 
 // The bases, cheapest first.
 const (
-	ByID     Basis = iota // no id was shared, so no row was read
-	ByBytes               // one reading fits the bytes
-	BySchema              // several do, and one fits the schema
-	ByRule                // the operator chose
+	ByID      Basis = iota // no id was shared, so no row was read
+	ByBytes                // one reading fits the bytes
+	BySchema               // several do, and one fits the schema
+	ByRule                 // the operator chose
+	ByWitness              // a replica's tables and the primary's decided
 )
 
-func (b Basis) String() string { return [...]string{"id", "bytes", "schema", "rule"}[b] }
+func (b Basis) String() string { return [...]string{"id", "bytes", "schema", "rule", "witness"}[b] }
 
 // BadID is a table that was mapped under a bad id.
 type BadID struct {
@@ -58,8 +61,11 @@ type Finding struct {
 	Refusal   *Refusal // the first, if it cannot be repaired
 
 	// Open is set if the bytes left it open, and it is small enough to hold. It
-	// has the readings that the evidence left.
+	// has the readings that the evidence left. A statement with a Decision is not held.
 	Open *reading.Statement
+	// Key is set if the bytes left it open, whatever its size, and there are Decisions.
+	Key      reading.Key
+	Decision *reading.Decision // the recorded one that was used
 }
 
 // Reason is why a transaction is refused.

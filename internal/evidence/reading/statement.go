@@ -19,6 +19,8 @@ type Statement struct {
 	// Notes say, for the operator, what evidence was used or what was lacking.
 	// They are logged, so they hold no row values.
 	Notes []string
+
+	Key Key // under which a decision on it is kept; set only where there are decisions
 }
 
 // Event is a Rows event with the readings that are left. An event with a sound

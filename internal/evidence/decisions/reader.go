@@ -1,0 +1,82 @@
+package decisions
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"slices"
+	"time"
+
+	"binlogmend/internal/evidence/reading"
+	"binlogmend/rewrite"
+)
+
+// pageLife is how long a stream that is running may overlook what another process has written.
+const pageLife = 100 * time.Millisecond
+
+// reader finds decisions for one stream. It reads a page ahead, so that most statements cost no query.
+type reader struct {
+	store  *Store
+	page   page
+	read   time.Time
+	writes uint64 // the store's count of them at that time
+}
+
+// Reader gives the decisions to one Rewriter. It sees all that was recorded before this call, and all that this process records later.
+func (s *Store) Reader() rewrite.Decisions { return &reader{store: s} }
+
+func (r *reader) Find(ctx context.Context, key reading.Key) (*reading.Decision, error) {
+	d, err := r.stored(ctx, key)
+	switch {
+	case err != nil:
+		return nil, err
+	case d != nil && d.Kind != reading.BySchema:
+		return d, nil
+	case r.store.schemaOff.Load():
+		return nil, nil
+	case d != nil:
+		return d, nil
+	}
+	return r.store.proofs.find(key), nil
+}
+
+func (r *reader) Proved(d *reading.Decision) { r.store.proofs.add(d) }
+
+func (r *reader) Turn(ctx context.Context) (end func(), err error) { return r.store.takeTurn(ctx) }
+
+func (r *reader) stored(ctx context.Context, key reading.Key) (*reading.Decision, error) {
+	if r.store.file.path == "" {
+		return nil, nil
+	}
+	covered := key.At.File == r.page.file && r.page.start <= key.At.Offset && key.At.Offset < r.page.end
+	if !covered || r.writes != r.store.writes.Load() || time.Since(r.read) > pageLife {
+		if err := r.turnTo(ctx, span{key.At.File, key.At.Offset, endOfFile}); err != nil {
+			return nil, err
+		}
+	}
+	all := r.page.decisions
+	i, _ := slices.BinarySearchFunc(all, key.At.Offset, func(d reading.Decision, offset uint64) int { return cmp.Compare(d.At.Offset, offset) })
+	for ; i < len(all) && all[i].At == key.At; i++ {
+		if all[i].Hash == key.Hash {
+			return &all[i], nil
+		}
+	}
+	return nil, nil
+}
+
+func (r *reader) turnTo(ctx context.Context, s span) error {
+	p, now, writes := page{span: s}, time.Now(), r.store.writes.Load()
+	err := r.store.file.read(ctx, func(tx *sql.Tx) error {
+		counts, err := readCounts(ctx, tx)
+		if err != nil {
+			return err
+		}
+		r.store.proofs.forgetAfter(counts[dropped])
+		p, err = readPage(ctx, tx, s, Filter{})
+		return err
+	})
+	if err == nil {
+		r.page, r.read, r.writes = p, now, writes
+	}
+	return err
+}
