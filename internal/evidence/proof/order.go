@@ -34,7 +34,7 @@ func (s *search) impliedOrder(edges []edge) (path []int32) {
 func (s *search) firstOf(rows []int32) int32 {
 	for _, row := range rows {
 		if !slices.ContainsFunc(rows, func(other int32) bool {
-			return other != row && s.comesFirst(s.rows.list[other].Table, s.rows.list[row].Table, s.rows.change(row))
+			return other != row && writesFirst(s.Tables, s.find, int(s.rows.list[other].Table), int(s.rows.list[row].Table), s.rows.change(row))
 		}) {
 			return row
 		}

@@ -23,9 +23,11 @@ type Table struct {
 	Engine     string
 	Columns    []Column
 	Keys       [][]int // the columns of each unique key
+	PrimaryKey bool    // the first of those is one
 	ForeignKey bool
-	Cascades   bool       // a foreign key changes its rows, which is not logged
-	Triggers   []*Trigger // those for one event in the order in which they fire
+	Parents    []binlog.TableName // the tables that its foreign keys refer to
+	Cascades   bool               // a foreign key changes its rows, which is not logged
+	Triggers   []*Trigger         // those for one event in the order in which they fire
 }
 
 // Column is a column as information_schema describes it.
@@ -53,6 +55,9 @@ var engines = map[string]engine{
 const mergeEngine = "mrg_myisam"
 
 func (t *Table) engine() engine { return engines[strings.ToLower(t.Engine)] }
+
+// Transactional reports whether the table's engine is known to roll back.
+func (t *Table) Transactional() bool { return t.engine().transactional }
 
 func (t *Table) merges() bool { return strings.EqualFold(t.Engine, mergeEngine) }
 

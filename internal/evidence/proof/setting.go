@@ -33,7 +33,7 @@ func newSetting(statement *reading.Statement, schema *Schema) *setting {
 	s := &setting{Schema: schema, statement: statement}
 	r := schema.Routines
 	outside := r.reach(r.functions) | r.reach(r.unseen)
-	transactional := s.count(func(t *Table) bool { return t.engine().transactional })
+	transactional := s.count((*Table).Transactional)
 	mixed := transactional > 0 && transactional < len(s.Tables)
 
 	// A Query in the middle of a trigger makes the rest of it pass for a statement.
@@ -119,11 +119,16 @@ func (s *setting) reachable(b *body, marks []bool) {
 	}
 }
 
-// comesFirst reports whether the triggers imply that, for one change, table a is written before table b.
-func (s *setting) comesFirst(a, b int32, change binlog.Change) bool {
-	writes := func(from int32, before bool, to int32) bool {
-		return slices.ContainsFunc(s.Tables[from].triggers(before, change), func(t *Trigger) bool {
-			return slices.ContainsFunc(t.body().steps, func(step step) bool { return s.find(step.table) == int(to) })
+// WritesFirst reports whether the triggers imply that, for one change, table a is written before table b.
+// Both are indexes into tables and their names.
+func WritesFirst(tables []*Table, names []binlog.TableName, a, b int, change binlog.Change) bool {
+	return writesFirst(tables, func(name binlog.TableName) int { return slices.Index(names, name) }, a, b, change)
+}
+
+func writesFirst(tables []*Table, find func(binlog.TableName) int, a, b int, change binlog.Change) bool {
+	writes := func(from int, before bool, to int) bool {
+		return slices.ContainsFunc(tables[from].triggers(before, change), func(t *Trigger) bool {
+			return slices.ContainsFunc(t.body().steps, func(step step) bool { return find(step.table) == to })
 		})
 	}
 	return writes(a, false, b) || writes(b, true, a)

@@ -70,14 +70,15 @@ func (c *Catalog) file(id identity) *logFile {
 	return f
 }
 
-// lack is why there is no evidence. Any other error is a passing failure.
-type lack string
+// unavailable is why there is no evidence. Any other error is a passing failure.
+type unavailable string
 
-func (l lack) Error() string { return string(l) }
+func (u unavailable) Error() string { return string(u) }
 
-func lackf(format string, args ...any) error { return lack(fmt.Sprintf(format, args...)) }
+func unavailablef(format string, args ...any) error { return unavailable(fmt.Sprintf(format, args...)) }
 
-func isLack(err error) bool {
-	_, is := errors.AsType[lack](err)
+// IsUnavailable reports whether asking again would not help: a table or a grant is missing.
+func IsUnavailable(err error) bool {
+	_, is := errors.AsType[unavailable](err)
 	return is
 }

@@ -48,7 +48,7 @@ func parseDDL(at binlog.Position, e binlog.Event, checksum bool) *ddl {
 	d := &ddl{effect: unclear, at: at, serverID: e.ServerID(), thread: q.Thread, ended: e.Timestamp() + q.Seconds}
 	if readable {
 		text := string(q.Text)
-		d.classify(string(q.Database), text, modeOf(q.Status, !sqltext.ASCII(text)))
+		d.classify(string(q.Database), text, ModeOf(q))
 	}
 	if d.effect == nothing {
 		return nil
@@ -74,8 +74,15 @@ func mayBeDDL(text []byte) bool {
 	return slices.ContainsFunc([]string{"CREATE", "ALTER", "DROP", "RENAME", "SET"}, func(verb string) bool { return strings.EqualFold(word, verb) })
 }
 
-// modeOf reads a Query's status variables, as far as its client's character set.
-func modeOf(status []byte, nonASCII bool) (mode sqltext.Mode) {
+// MayChange reports whether a Query may alter, rename or drop a table, in more than its comment and plain indexes.
+func MayChange(at binlog.Position, e binlog.Event, checksum bool, table binlog.TableName) bool {
+	d := parseDDL(at, e, checksum)
+	return d != nil && d.changes(table)
+}
+
+// ModeOf says how to cut a Query's text. It reads the status variables as far as the client's character set.
+func ModeOf(q binlog.Query) (mode sqltext.Mode) {
+	status, nonASCII := q.Status, !sqltext.ASCII(string(q.Text))
 	const flags, sqlMode, autoIncrement, charset, catalog = 0, 1, 3, 4, 6
 	const ansiQuotes, oracle, mssql, noBackslashEscapes = 1 << 2, 1 << 9, 1 << 10, 1 << 20
 	// In Big5, Shift-JIS, GBK, cp932 and GB18030 a character may end in the byte of \ or `.

@@ -61,7 +61,7 @@ func (w *Evidence) Narrow(ctx context.Context, s *reading.Statement) error {
 		return nil
 	}
 	schema, err := w.inForce(ctx, s)
-	if isLack(err) {
+	if IsUnavailable(err) {
 		proof.Lacking(s, err.Error())
 		return nil
 	} else if err != nil {
@@ -78,7 +78,7 @@ func start(s *reading.Statement) binlog.Position {
 func (w *Evidence) inForce(ctx context.Context, s *reading.Statement) (*proof.Schema, error) {
 	if w.checked != s.Transaction.File {
 		err := w.compare(ctx, s)
-		if err != nil && !isLack(err) {
+		if err != nil && !IsUnavailable(err) {
 			return nil, err
 		}
 		w.checked, w.mismatch = s.Transaction.File, err
@@ -96,7 +96,7 @@ func (w *Evidence) inForce(ctx context.Context, s *reading.Statement) (*proof.Sc
 		return nil, err
 	}
 	if !tables.to.SameSeries(start(s)) || !routines.to.SameSeries(start(s)) {
-		return nil, lackf("the primary's binlog has another name now, %s", tables.to.File)
+		return nil, unavailablef("the primary's binlog has another name now, %s", tables.to.File)
 	}
 	h := &history{evidence: w, statement: s}
 	if err := h.load(ctx, slices.MaxFunc([]binlog.Position{start(s), tables.to, routines.to}, binlog.Position.Compare), schema.OneCache); err != nil {
@@ -123,7 +123,7 @@ func (w *Evidence) file(ctx context.Context, name string) (*logFile, error) {
 	if !known {
 		dump, err := openDump(ctx, w.catalog.log, binlog.Position{File: name, Offset: binlog.FirstOffset})
 		switch {
-		case isLack(err):
+		case IsUnavailable(err):
 			held.lack = err
 		case err != nil:
 			return nil, err
@@ -155,7 +155,7 @@ func (w *Evidence) compare(ctx context.Context, s *reading.Statement) error {
 	if err != nil {
 		return err
 	}
-	another := lackf("the primary's %s is another file of that name", f.name)
+	another := unavailablef("the primary's %s is another file of that name", f.name)
 	// A Format_description that a proxy repeats has no timestamp.
 	if own := identityOf(f.name, w.format); own.serverID != f.serverID || own.timestamp != f.timestamp && own.timestamp != 0 {
 		return another

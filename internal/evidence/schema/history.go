@@ -85,7 +85,7 @@ func (h *history) goBack(ctx context.Context) (more bool, err error) {
 		return false, nil
 	}
 	if len(h.past) > maxFilesBack {
-		return false, lackf("it would take more than %d earlier binlog files to tell which schema was in force", maxFilesBack)
+		return false, unavailablef("it would take more than %d earlier binlog files to tell which schema was in force", maxFilesBack)
 	}
 	c, err := h.evidence.contents(ctx, binlog.Position{File: name, Offset: wholeFile}, h.statement)
 	if err == nil {
@@ -105,12 +105,12 @@ func (h *history) turnBack(ctx context.Context, today tableSet) ([]*proof.Table,
 	for _, t := range h.statement.Tables {
 		for _, d := range h.later {
 			if d.changes(t.Name) {
-				return nil, lackf("DDL at %s may have changed %s since", d.at, t.Name)
+				return nil, unavailablef("DDL at %s may have changed %s since", d.at, t.Name)
 			}
 		}
 		for _, d := range h.overlap {
 			if d.changes(t.Name) || d.onTrigger() && d.inDatabase(t.Name.Database) && (d.effect != createsTrigger || maySame(d.trigger.Table, t.Name)) {
-				return nil, lackf("DDL at %s, from another connection, may have changed %s or its triggers while the transaction was open", d.at, t.Name)
+				return nil, unavailablef("DDL at %s, from another connection, may have changed %s or its triggers while the transaction was open", d.at, t.Name)
 			}
 		}
 	}
@@ -130,13 +130,13 @@ func (h *history) turnBack(ctx context.Context, today tableSet) ([]*proof.Table,
 // undo puts a trigger back as it was before d, the first DDL on it after the statement.
 func (h *history) undo(ctx context.Context, d *ddl, tables []*proof.Table, foldCase bool) error {
 	name := d.names[0]
-	unknown := lackf("DDL at %s has changed the trigger %s since, and the binlog does not show what it was", d.at, name)
+	unknown := unavailablef("DDL at %s has changed the trigger %s since, and the binlog does not show what it was", d.at, name)
 	var old *proof.Trigger
 	if d.effect != createsTrigger {
 		var known bool
 		var err error
 		old, known, err = h.lastDefinition(ctx, name)
-		if err != nil && !isLack(err) {
+		if err != nil && !IsUnavailable(err) {
 			return err
 		} else if !known {
 			return unknown

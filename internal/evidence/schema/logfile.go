@@ -105,7 +105,7 @@ func (f *logFile) search(ctx context.Context, log primary.Log, c *contents) erro
 		}
 		c.end = dump.At().Offset + uint64(len(e))
 	}
-	return lackf("%s holds too much DDL to follow", f.name)
+	return unavailablef("%s holds too much DDL to follow", f.name)
 }
 
 func (f *logFile) noteQuery(c *contents, dump primary.Dump, e binlog.Event) {
@@ -141,9 +141,9 @@ func openDump(ctx context.Context, log primary.Log, from binlog.Position) (prima
 func dumpError(file string, err error) error {
 	switch code := wire.Code(err); {
 	case code == mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR, code == mysql.ER_ACCESS_DENIED_ERROR:
-		return lack("the account cannot search the binlog for DDL: GRANT REPLICATION SLAVE ON *.* to it")
+		return unavailable("the account cannot search the binlog for DDL: GRANT REPLICATION SLAVE ON *.* to it")
 	case stop.Is(err):
-		return lackf("the primary cannot show its %s, to be searched for DDL (%v)", file, err)
+		return unavailablef("the primary cannot show its %s, to be searched for DDL (%v)", file, err)
 	}
 	return err
 }

@@ -74,7 +74,7 @@ func refresh[T any](ctx context.Context, w *Evidence, s *reading.Statement, old 
 	if err == nil {
 		taken.to, err = c.endOfLog(ctx)
 	}
-	if err != nil && !isLack(err) {
+	if err != nil && !IsUnavailable(err) {
 		return nil, err
 	}
 	taken.lack = err
