@@ -22,6 +22,8 @@ type handshake struct {
 	checksum  string // the algorithm that it agreed to; "" if it knows of none
 	heartbeat time.Duration
 	wantsGTID bool
+
+	askedVersion bool
 }
 
 var (
@@ -62,7 +64,7 @@ func (h *handshake) answer(text string) (wire.Result, *mysql.MyError) {
 		h.server = true // every server asks this, to work out its lag; other clients do not
 		return oneValue("UNIX_TIMESTAMP()", strconv.FormatInt(time.Now().Add(h.facts.Skew).Unix(), 10)), nil
 	case text == "select version()":
-		h.client = true // as mysqlbinlog does
+		h.client, h.askedVersion = true, true // as mysqlbinlog does
 		return oneValue("VERSION()", h.facts.Variables["version"]), nil
 	case setNames.MatchString(text), isSet && h.set(assignments):
 		return wire.Result{}, nil
@@ -81,6 +83,9 @@ var errHalfHandshake = mysql.NewError(mysql.ER_UNKNOWN_ERROR, "the first half of
 func (h *handshake) conclude(peer *wire.Peer, request wire.DumpRequest) {
 	h.server = h.server || !h.client && request.Waits() && peer.LikeAServer()
 }
+
+// isMysqlbinlog goes by what it asks.
+func (h *handshake) isMysqlbinlog() bool { return h.askedVersion && !h.server }
 
 func (h *handshake) global(column, name string) (wire.Result, *mysql.MyError) {
 	value, ok := h.facts.Variables[name]

@@ -24,7 +24,9 @@ type link struct {
 func (l *link) Write(p []byte) (int, error) {
 	l.lastWrite = time.Now()
 	l.renewDeadline()
+	l.session.entry.writing.Store(true)
 	n, err := l.session.peer.Write(p)
+	l.session.entry.writing.Store(false)
 	l.session.entry.bytesSent.Add(uint64(n))
 	l.session.proxy.bytesOut.Add(uint64(n))
 	if err != nil {

@@ -19,11 +19,11 @@ type sender struct {
 	ownID   uint32 // the replica discards events with this server id; 0 if none
 	link    *link
 
-	mu       sync.Mutex // the clock's turn comes between batches, and so between transactions
-	writer   *wire.EventWriter
-	cursor   *detour.Cursor
-	drifts   bool // it has been logged that the lengths sent no longer add up to true positions
-	finished bool
+	mu            sync.Mutex // the clock's turn comes between batches, and so between transactions
+	writer        *wire.EventWriter
+	cursor        *detour.Cursor
+	warnedOfDrift bool
+	finished      bool
 }
 
 // newSender gives a sender that can be finished even after an error.
@@ -86,44 +86,74 @@ func (o *sender) sendUnit(b *stream.Batch, u *stream.Unit) error {
 	if at := o.position(); u.Start > at.Offset || b.File != at.File {
 		return fmt.Errorf("the stream jumps from %s to %s:%d", at, b.File, u.Start)
 	}
-	events, step := b.Repaired(u), detour.Step{Start: u.Start, End: u.End, Unfinished: u.Unfinished, Outside: u.Kind == stream.FileEnd}
-	var refusal error
-	if u.ServerID == o.ownID && o.ownID != 0 {
-		// It only counts the bytes of its own events, and takes the count for its executed position.
-		events, step.Outside = b.Original(u), true
-	} else if verdict := u.Verdict(); verdict.Settled || verdict.Skip || len(verdict.Stray) > 0 {
-		step.Skip, step.Settled, step.Digest = verdict.Skip, verdict.Settled, verdict.Digest
-		refusal = o.session.review(verdict)
-	}
-	step.Size = events.Size()
-	if (u.Split || step.Skip) && !o.session.server && !o.drifts {
-		o.drifts = true
-		o.session.log.Warn("a client that is no server got a split or skipped transaction: from here on, the '# at' and the "+
-			"--stop-position of mysqlbinlog count the bytes sent, not the primary's positions", "at", o.position().String())
-	}
+	step := detour.Step{Start: u.Start, End: u.End, Unfinished: u.Unfinished, Outside: u.Kind == stream.FileEnd}
+	events, refusal := o.plan(&step, b, u)
 	if o.cursor.Has(u.Start) {
-		has, err := o.cursor.Resume(&step, events.Reader(), refusal)
-		if err != nil {
-			return err
-		}
-		events = events.After(has)
-		if o.session.server && u.Renumbered && o.cursor.Read().File == b.File && events.Size() > 0 {
-			o.session.log.Warn("a replica resumed inside a mended transaction: if it got the first part from the primary "+
-				"and not from a proxy, it may lack rows of it", "at", binlog.Position{File: b.File, Offset: u.Start}.String())
-		}
-	} else if refusal != nil {
+		return o.resume(&step, b, u, events, refusal)
+	}
+	if refusal != nil {
 		return refusal
-	} else {
-		o.cursor.Pass(&step)
 	}
-	switch {
-	case step.Skip:
-	case events.Spilled != nil:
-		o.writer.Copy(events.Reader())
-	default:
-		o.writer.Events(events.Bytes)
+	o.cursor.Pass(&step)
+	return o.write(&step, b.Format, events, 0)
+}
+
+// plan completes a step, and gives the events that this replica gets of its unit, unless it must refuse them.
+func (o *sender) plan(step *detour.Step, b *stream.Batch, u *stream.Unit) (events stream.Events, refusal error) {
+	if o.ownID != 0 && u.ServerID == o.ownID {
+		// It only counts the bytes of its own events, and takes the count for its executed position.
+		step.Outside, step.Size = true, u.End-u.Start
+		return b.Original(u), nil
 	}
+	events, verdict := b.Repaired(u), u.Verdict()
+	step.Size = events.Size()
+	if !verdict.Settled && !verdict.Skip && len(verdict.Stray) == 0 {
+		return events, nil
+	}
+	step.Skip, step.Settled, step.Digest = verdict.Skip, verdict.Settled, verdict.Digest
+	return events, o.session.review(verdict)
+}
+
+// resume sends what the replica lacks of a unit that it came with, in part or whole.
+func (o *sender) resume(step *detour.Step, b *stream.Batch, u *stream.Unit, events stream.Events, refusal error) error {
+	has, err := o.cursor.Resume(step, events.Reader(), refusal)
+	if err != nil {
+		return err
+	}
+	atTruePosition := o.cursor.Read().File == b.File
+	if o.session.server && u.Renumbered && atTruePosition && has < step.Size {
+		o.session.log.Warn("a replica resumed inside a mended transaction: if it got the first part from the primary "+
+			"and not from a proxy, it may lack rows of it", "at", binlog.Position{File: b.File, Offset: u.Start}.String())
+	}
+	return o.write(step, b.Format, events, has)
+}
+
+// write sends a step's events, but for the bytes that the replica has.
+func (o *sender) write(step *detour.Step, format *binlog.Format, events stream.Events, has uint64) error {
+	if step.Skip {
+		o.warnOfDrift(step)
+		return nil
+	}
+	if step.Split() {
+		o.warnOfDrift(step)
+	}
+	if events.Spilled != nil {
+		o.writer.Copy(events.After(has).Reader())
+		return nil
+	}
+	o.writer.Events(events.Bytes[has:])
 	return nil
+}
+
+// warnOfDrift logs, once, that the lengths sent to a client no longer add up to true positions.
+func (o *sender) warnOfDrift(step *detour.Step) {
+	if o.session.server || o.warnedOfDrift {
+		return
+	}
+	o.warnedOfDrift = true
+	at := binlog.Position{File: o.position().File, Offset: step.Start}
+	o.session.log.Warn("a client that is no server got a split or skipped transaction: from here on, the '# at' and the "+
+		"--stop-position of mysqlbinlog count the bytes sent, not the primary's positions", "at", at.String())
 }
 
 func (o *sender) publish() { o.session.entry.setPosition(o.cursor.True(), o.cursor.Read().File) }

@@ -5,37 +5,42 @@ package detour
 // Format_description if it has InnoDB rows to roll back, and otherwise with the first real statement.
 // The cursor repeats the Rotate after the former, and after each of the first few steps.
 
-// reminders is more than the events that MariaDB puts before a file's first statement.
-const reminders = 6
+// rotateRepeats is more than the events that MariaDB puts before a file's first statement.
+const rotateRepeats = 6
 
-// aftermath is what a crash of the primary has left to do.
-type aftermath struct {
-	open bool // the replica may be inside an unfinished transaction
-	left int  // steps that a Rotate must still follow
-	due  bool // one must come now
+// crashRecovery tracks the Rotates that a replica is owed after a crash of the primary.
+type crashRecovery struct {
+	inTransaction bool // the replica may still be inside the unfinished transaction
+	repeatsLeft   int  // steps that a Rotate must still follow
+	rotateDue     bool // one must come before the next step
 }
 
-func (a *aftermath) pass(s *Step) {
-	switch {
-	case s.Skip, s.Outside: // the replica applies nothing of it
-	case s.Unfinished:
-		*a = aftermath{open: true}
-	case a.left > 0:
-		a.left--
-		a.due, a.open = true, a.left > 0
+func (r *crashRecovery) afterStep(s *Step) {
+	if s.Skip || s.Outside { // the replica applies nothing of it
+		return
+	}
+	if s.Unfinished {
+		*r = crashRecovery{inTransaction: true}
+		return
+	}
+	if r.repeatsLeft > 0 {
+		r.repeatsLeft--
+		r.rotateDue = true
+		r.inTransaction = r.repeatsLeft > 0
 	}
 }
 
-func (a *aftermath) startFile() {
-	if a.open {
-		a.left, a.due = reminders, true
+func (r *crashRecovery) afterFileStart() {
+	if r.inTransaction {
+		r.repeatsLeft = rotateRepeats
+		r.rotateDue = true
 	}
 }
 
-// remind comes between two steps. It ends a detour, whose own Rotates the SQL thread ignores.
-func (c *Cursor) remind() {
-	if c.crash.due && c.replica.Server {
-		c.crash.due, c.file = false, ""
-		c.move()
+// repeatRotate comes between two steps. It ends a detour, whose own Rotates the SQL thread ignores.
+func (c *Cursor) repeatRotate() {
+	if c.crash.rotateDue && c.replica.Server {
+		c.crash.rotateDue = false
+		c.moveToTrue()
 	}
 }

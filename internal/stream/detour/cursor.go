@@ -6,6 +6,9 @@
 // changes. So before a split, the IO thread is led into a file that exists only
 // as a name, and later back to the true position. The SQL thread is told to
 // ignore the way in. Both moves happen only between transactions.
+//
+// Other clients go by log_pos alone, and get no detour. For them, Pieces gives
+// each piece of a split a position of its own.
 package detour
 
 import (
@@ -46,21 +49,22 @@ type Step struct {
 	Digest  uint32 // these rules, or the schema if 0
 }
 
-func (s *Step) split() bool { return s.Size != s.End-s.Start }
+// Split reports whether the events are longer than the primary's.
+func (s *Step) Split() bool { return s.Size != s.End-s.Start }
 
 // Cursor is where one replica stands.
 type Cursor struct {
 	replica Replica
 	format  *binlog.Format  // nil until the dump has opened
 	at      binlog.Position // true: the end of the last step
-	crash   aftermath
+	crash   crashRecovery
 
-	detour  Name
-	file    string // the detour's name; "" outside one
-	read    uint64 // the offset in the detour that answers to at
-	resume  uint64 // the offset that the replica came back with, while it is beyond read
-	active  bool   // there was a split since the last Tick
-	quietAt time.Time
+	detour     Name
+	detourFile string // the detour's name as a replica sees it; "" outside one
+	read       uint64 // the offset in the detour that answers to at
+	resumeAt   uint64 // the offset that the replica came back with, while it is beyond read
+	sawSplit   bool   // since the last Tick
+	quietAt    time.Time
 }
 
 // New makes the cursor for a dump from a true position or from inside a detour.
@@ -77,7 +81,9 @@ func New(from binlog.Position, replica Replica) (*Cursor, error) {
 	case from.Offset < name.Start.Offset || name.Start.Offset <= binlog.FirstOffset:
 		return nil, lost(from, "the offset lies outside the detour")
 	}
-	c.at, c.detour, c.file, c.read, c.resume, c.active = name.Start, name, from.File, name.Start.Offset, from.Offset, true
+	c.at = name.Start
+	c.setDetour(name, from.Offset)
+	c.sawSplit = true
 	return c, nil
 }
 
@@ -86,10 +92,10 @@ func (c *Cursor) True() binlog.Position { return c.at }
 
 // Read is the position that the replica's IO thread holds.
 func (c *Cursor) Read() binlog.Position {
-	if c.file == "" {
+	if !c.inDetour() {
 		return c.at
 	}
-	return binlog.Position{File: c.file, Offset: max(c.read, c.resume)}
+	return binlog.Position{File: c.detourFile, Offset: max(c.read, c.resumeAt)}
 }
 
 // Open sends what a dump that starts in the middle of a file opens with, unless the dump is open.
@@ -102,7 +108,7 @@ func (c *Cursor) Open(file string, format *binlog.Format) {
 		return // StartFile comes next
 	}
 	timestamp := format.Event.Timestamp()
-	if c.file != "" {
+	if c.inDetour() {
 		timestamp = 0
 	}
 	c.rotate()
@@ -119,13 +125,13 @@ func (c *Cursor) StartFile(file string, format *binlog.Format) error {
 		return lost(c.at, "no event starts there")
 	}
 	// Only after a crash is a detour still open here, and then perhaps inside a transaction: this one Rotate ends it.
-	c.at, c.file = binlog.Position{File: file, Offset: binlog.FirstOffset}, ""
+	c.at, c.detourFile = binlog.Position{File: file, Offset: binlog.FirstOffset}, ""
 	c.rotate()
 	c.format = format
 	c.replica.Send(format.Event)
 	c.at.Offset += uint64(len(format.Event))
-	c.crash.startFile()
-	c.remind()
+	c.crash.afterFileStart()
+	c.repeatRotate()
 	return nil
 }
 
@@ -135,48 +141,74 @@ func (c *Cursor) Rotated(to binlog.Position) { c.at = to }
 // Pass sends what must come before a step that starts where the last one ended.
 // Unless the step is skipped, its events must be sent next.
 func (c *Cursor) Pass(s *Step) {
-	c.remind()
-	switch {
-	case !c.replica.Server:
-	case s.Skip:
-		c.at.Offset, c.file = s.End, ""
-		c.move()
-	case c.file != "" && !s.Outside && c.read+s.Size-c.detour.Start.Offset <= maxLength && c.admits(s):
-	case s.split():
-		c.enter(Name{c.at, s.Digest}, s.Start)
-	default:
-		c.Leave()
+	if c.replica.Server {
+		c.repeatRotate()
+		c.steer(s)
 	}
 	c.advance(s)
 }
 
+// steer leads a server past a step, or into the file in which it must read it.
+func (c *Cursor) steer(s *Step) {
+	if s.Skip {
+		c.at.Offset = s.End
+		c.moveToTrue()
+		return
+	}
+	if c.inDetour() && c.fitsDetour(s) {
+		return
+	}
+	if s.Split() {
+		c.enter(Name{c.at, s.Digest}, s.Start)
+		return
+	}
+	c.Leave()
+}
+
+func (c *Cursor) inDetour() bool { return c.detourFile != "" }
+
+// resuming reports whether the replica has more of its detour than has been read again.
+func (c *Cursor) resuming() bool { return c.inDetour() && c.read < c.resumeAt }
+
+func (c *Cursor) fitsDetour(s *Step) bool {
+	length := c.read + s.Size - c.detour.Start.Offset
+	return !s.Outside && length <= maxLength && c.admits(s)
+}
+
 // enter leads the replica to an offset in a new detour's first step.
 func (c *Cursor) enter(detour Name, offset uint64) {
-	c.detour, c.file, c.read, c.resume = detour, detour.String(), detour.Start.Offset, offset
+	c.setDetour(detour, offset)
 	c.move()
+}
+
+func (c *Cursor) setDetour(detour Name, resumeAt uint64) {
+	c.detour, c.detourFile = detour, detour.String()
+	c.read, c.resumeAt = detour.Start.Offset, resumeAt
 }
 
 // admits reports whether the detour's name says enough to make the step again.
 func (c *Cursor) admits(s *Step) bool { return !s.Settled || s.Digest == c.detour.Digest }
 
 func (c *Cursor) advance(s *Step) {
-	c.at.Offset, c.read, c.active = s.End, c.read+s.Size, c.active || s.split()
-	c.crash.pass(s)
+	c.at.Offset = s.End
+	c.read += s.Size
+	c.sawSplit = c.sawSplit || s.Split()
+	c.crash.afterStep(s)
 }
 
 // Leave returns from a detour, unless the replica has more of it than has been read again.
 func (c *Cursor) Leave() {
-	if c.file != "" && c.format != nil && c.read >= c.resume {
-		c.file = ""
-		c.move()
+	if c.inDetour() && c.format != nil && !c.resuming() {
+		c.moveToTrue()
 	}
 }
 
 // Tick lets time pass, and leaves a detour that has gone quiet.
 func (c *Cursor) Tick(now time.Time) {
-	c.remind()
-	if c.active {
-		c.active, c.quietAt = false, now.Add(quietTime)
+	c.repeatRotate()
+	if c.sawSplit {
+		c.sawSplit = false
+		c.quietAt = now.Add(quietTime)
 	} else if !now.Before(c.quietAt) {
 		c.Leave()
 	}
@@ -189,6 +221,11 @@ func (c *Cursor) Heartbeat() {
 	}
 }
 
+func (c *Cursor) moveToTrue() {
+	c.detourFile = ""
+	c.move()
+}
+
 // move leads the IO thread to its read position. The new relay log needs the format.
 func (c *Cursor) move() {
 	c.rotate()
@@ -197,7 +234,7 @@ func (c *Cursor) move() {
 
 func (c *Cursor) rotate() {
 	flags, checksum := uint16(binlog.FlagArtificial), c.replica.Checksum
-	if c.file != "" {
+	if c.inDetour() {
 		flags |= binlog.FlagRelayLog // or START SLAVE UNTIL would run past its position
 	}
 	if c.format != nil {
