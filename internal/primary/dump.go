@@ -7,7 +7,6 @@ import (
 	"math"
 	"net"
 	"os"
-	"strconv"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -50,7 +49,7 @@ func (s *Server) dump(ctx context.Context, from binlog.Position, serverID uint32
 	if from.Offset > math.MaxUint32 {
 		return nil, stop.At(from, stop.Past4GiB, "no dump can start past 4 GiB: start from the next file")
 	}
-	client, err := s.Connect(ctx)
+	client, err := s.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -156,31 +155,14 @@ func (d *serverDump) position() binlog.Position {
 	return binlog.Position{File: d.at.File, Offset: d.next}
 }
 
-// Close ends the dump, on the primary too.
+// Close ends the dump, on the primary too: MySQL 5.1 would keep its thread until its next write.
 func (d *serverDump) Close() {
 	d.unwatch()
 	d.client.Close()
 	if d.waits && !d.failed {
-		d.kill()
+		d.server.kill("KILL", d.client.ID(), d.opened)
 	}
 	d.server.dumps.Add(-1)
-}
-
-// kill ends the dump's thread, which MySQL 5.1 would keep until its next write.
-func (d *serverDump) kill() {
-	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
-	defer cancel()
-	c, err := d.server.Connect(ctx)
-	if err != nil {
-		return
-	}
-	defer c.Quit()
-	// After a restart of the primary, the id may be someone else's.
-	status, _ := c.Query(ctx, "SHOW GLOBAL STATUS LIKE 'Uptime'")
-	uptime, err := strconv.Atoi(status.Value(0, "Value"))
-	if err == nil && c.ID() > d.client.ID() && time.Duration(uptime+1)*time.Second >= time.Since(d.opened) {
-		_, _ = c.Query(ctx, fmt.Sprintf("KILL %d", d.client.ID())) // it may be gone already
-	}
 }
 
 const (

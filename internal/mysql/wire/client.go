@@ -6,14 +6,17 @@ package wire
 import (
 	"context"
 	"crypto/tls"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/bits"
 	"net"
 	"strings"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/client"
 	"github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/pingcap/tidb/pkg/parser/charset"
 )
 
 const (
@@ -34,48 +37,106 @@ type Client struct {
 	socket net.Conn // under TLS, if any
 }
 
-// Dial connects and logs in.
+// Guest is a login with the choices that another client has made for its session.
+type Guest struct {
+	User, Password, Database string
+	Collation                uint8  // utf8_general_ci if it is 0 or unknown
+	Capabilities             uint32 // of those that go-mysql calls optional
+}
+
+// ErrTLSHandshake marks a login that broke off there. Servers count that against the client's host.
+var ErrTLSHandshake = errors.New("the TLS handshake failed")
+
+// Dial connects and logs in, within loginTime.
 func Dial(ctx context.Context, to Target) (*Client, error) {
 	ctx, cancel := context.WithTimeout(ctx, loginTime)
 	defer cancel()
+	return DialAs(ctx, to, Guest{User: to.User, Password: to.Password})
+}
+
+// DialAs takes only the address and TLS from its Target. Once connected, it waits until ctx ends.
+func DialAs(ctx context.Context, to Target, guest Guest) (*Client, error) {
 	network := "tcp"
 	if strings.Contains(to.Address, "/") {
 		network = "unix"
 	}
 	// MySQL 5.1 sends no heartbeats, so only keepalives show that it is gone.
-	dialer := net.Dialer{KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 10 * time.Second, Interval: 5 * time.Second, Count: 3}}
+	keepAlive := net.KeepAliveConfig{Enable: true, Idle: 10 * time.Second, Interval: 5 * time.Second, Count: 3}
+	dialer := net.Dialer{Timeout: loginTime, KeepAliveConfig: keepAlive}
 	socket, err := dialer.DialContext(ctx, network, to.Address)
 	if err != nil {
 		return nil, err
 	}
 	c := &Client{socket: socket}
-	dial := func(context.Context, string, string) (net.Conn, error) { return socket, nil }
+	dial := func(context.Context, string, string) (net.Conn, error) { return keptOpen{socket}, nil }
 	err = c.guard(ctx, func() (err error) {
-		c.conn, err = client.ConnectWithDialer(ctx, network, to.Address, to.User, to.Password, "", dial, func(conn *client.Conn) error {
-			conn.BufferSize = 4096
-			conn.UnsetCapability(mysql.CLIENT_QUERY_ATTRIBUTES | mysql.CLIENT_DEPRECATE_EOF) // so all servers answer as 5.1 does
-			conn.SetTLSConfig(to.TLS)
-			return conn.SetCollation("utf8_general_ci") // the default is unknown to 5.1
-		})
+		c.conn, err = client.ConnectWithDialer(ctx, network, to.Address, guest.User, guest.Password, guest.Database, dial, guest.options(to.TLS))
+		if err != nil && strings.Contains(err.Error(), "does not support TLS") {
+			withdraw(socket)
+		}
 		return err
 	})
 	if err != nil {
 		_ = socket.Close()
-		return nil, fmt.Errorf("log in to %s as %s: %w%s", to.Address, to.User, err, to.hint(err.Error()))
+		return nil, fmt.Errorf("log in to %s as %s: %w", to.Address, guest.User, to.withFix(err))
 	}
 	return c, nil
 }
 
-// hint names the likely fix for those failed logins that go-mysql describes only by where they broke off.
-func (to Target) hint(failure string) string {
-	has := func(part string) bool { return strings.Contains(failure, part) }
-	switch {
-	case has("invalid packet"), has("mysql_old_password"):
-		return " (the account may have a pre-4.1 password: set it again with old_passwords=0)"
-	case to.TLS != nil && to.TLS.MinVersion != tls.VersionTLS10 && (has("writeAuthHandshake") || has("tls:")) && !has("certificate"):
-		return " (the TLS handshake failed: MySQL before 5.7.28 may need primary.tls.legacy: true)"
+func (g Guest) options(secure *tls.Config) client.Option {
+	return func(conn *client.Conn) error {
+		conn.BufferSize = 4096
+		conn.UnsetCapability(mysql.CLIENT_QUERY_ATTRIBUTES | mysql.CLIENT_DEPRECATE_EOF) // so all servers answer as 5.1 does
+		conn.SetTLSConfig(secure)
+		for rest := g.Capabilities; rest != 0; rest &= rest - 1 {
+			if err := conn.SetCapability(1 << bits.TrailingZeros32(rest)); err != nil {
+				return err
+			}
+		}
+		collation, err := charset.GetCollationByID(int(g.Collation))
+		if err != nil {
+			return conn.SetCollation("utf8_general_ci") // go-mysql's default is unknown to 5.1
+		}
+		return conn.SetCollation(collation.Name)
 	}
-	return ""
+}
+
+// keptOpen keeps go-mysql from hanging up on a login that can still be withdrawn.
+type keptOpen struct{ net.Conn }
+
+func (keptOpen) Close() error { return nil }
+
+// withdraw answers a greeting with a login that gives nothing away. A server forgives
+// a login that it refuses, but blocks a host that hangs up too often.
+//
+//	capabilities (4)  largest packet (4)  collation  0 (23)  user  0  length of the password
+func withdraw(socket net.Conn) {
+	const latin1 = 8
+	login := binary.LittleEndian.AppendUint32(nil, mysql.CLIENT_LONG_PASSWORD|mysql.CLIENT_PROTOCOL_41|mysql.CLIENT_SECURE_CONNECTION)
+	login = append(login, 0, 0, 0, 0, latin1)
+	login = append(login, make([]byte, 23)...)
+	login = append(login, "needs-tls\x00\x00"...)
+	_ = socket.SetDeadline(time.Now().Add(time.Second))
+	if _, err := socket.Write(append([]byte{byte(len(login)), 0, 0, 1}, login...)); err == nil {
+		_, _ = socket.Read(make([]byte, 512)) // the refusal
+	}
+}
+
+// withFix names the likely fix for a failed login. go-mysql describes most only by where they broke off.
+func (to Target) withFix(err error) error {
+	has := func(part string) bool { return strings.Contains(err.Error(), part) }
+	inTLS := to.TLS != nil && (has("writeAuthHandshake") || has("tls:"))
+	switch {
+	case Code(err) == mysql.ER_HOST_IS_BLOCKED:
+		return fmt.Errorf("%w (too many logins from this host broke off: run FLUSH HOSTS on that server)", err)
+	case has("invalid packet"), has("mysql_old_password"):
+		return fmt.Errorf("%w (the account may have a pre-4.1 password: set it again with old_passwords=0)", err)
+	case inTLS && to.TLS.MinVersion != tls.VersionTLS10 && !has("certificate"):
+		return fmt.Errorf("%w (%w: MySQL before 5.7.28 may need primary.tls.legacy: true)", err, ErrTLSHandshake)
+	case inTLS:
+		return fmt.Errorf("%w (%w)", err, ErrTLSHandshake)
+	}
+	return err
 }
 
 // guard runs a go-mysql call so that it ends with ctx, and so that a malformed packet cannot panic.

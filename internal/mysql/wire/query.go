@@ -33,17 +33,31 @@ func (c *Client) Query(ctx context.Context, sql string) (result Result, err erro
 		ctx, cancel = context.WithTimeout(ctx, queryTime)
 		defer cancel()
 	}
-	err = c.guard(ctx, func() (err error) {
-		c.conn.ResetSequence()
-		if err = c.conn.WritePacket(append([]byte{0, 0, 0, 0, mysql.COM_QUERY}, sql...)); err == nil {
-			result, err = c.readResult()
+	result.Columns, err = c.Each(ctx, sql, func(values [][]byte) error {
+		row := make([]string, len(values))
+		for i, value := range values {
+			row[i] = string(value)
 		}
-		return err
+		result.Rows = append(result.Rows, row)
+		return nil
 	})
 	if err != nil {
 		return Result{}, err
 	}
 	return result, nil
+}
+
+// Each runs one statement, and gives its rows as they come. A value is nil only if it is NULL, and
+// is valid during that call. After any error but the server's own, the connection can only be closed.
+func (c *Client) Each(ctx context.Context, sql string, take func(row [][]byte) error) (columns []string, err error) {
+	err = c.guard(ctx, func() (err error) {
+		c.conn.ResetSequence()
+		if err = c.conn.WritePacket(append([]byte{0, 0, 0, 0, mysql.COM_QUERY}, sql...)); err == nil {
+			columns, err = c.readResult(take)
+		}
+		return err
+	})
+	return columns, err
 }
 
 var errResult = errors.New("malformed result from the server")
@@ -52,47 +66,54 @@ var errResult = errors.New("malformed result from the server")
 // the first packet states, and so can end the process.
 //
 //	OK, or:  column count  a packet for each column  EOF  a packet for each row  EOF
-func (c *Client) readResult() (result Result, err error) {
+func (c *Client) readResult(take func(row [][]byte) error) (columns []string, err error) {
 	first, err := c.packet()
 	if err != nil || first[0] == mysql.OK_HEADER {
-		return result, err
+		return nil, err
 	}
 	const nameField = 4 // after the catalog, the database and two names of the table
 	count := binlog.NewCursor(first)
 	width := count.Count()
 	if count.Short() {
-		return result, errResult
+		return nil, errResult
 	}
-	if err := c.eachRecord(nameField+1, func(fields []string) { result.Columns = append(result.Columns, fields[nameField]) }); err != nil {
-		return result, err
+	err = c.eachRecord(nameField+1, func(fields [][]byte) error {
+		columns = append(columns, string(fields[nameField]))
+		return nil
+	})
+	if err != nil {
+		return nil, err
 	}
-	if len(result.Columns) != width {
-		return result, errResult
+	if len(columns) != width {
+		return nil, errResult
 	}
-	err = c.eachRecord(width, func(row []string) { result.Rows = append(result.Rows, row) })
-	return result, err
+	return columns, c.eachRecord(width, take)
 }
 
-// eachRecord reads packets up to an EOF, and gives the first n strings of each.
-func (c *Client) eachRecord(n int, take func([]string)) error {
+// eachRecord reads packets up to an EOF, and gives the first n values of each.
+func (c *Client) eachRecord(n int, take func([][]byte) error) error {
 	const null, longestEOF = 0xfb, 8
+	record := make([][]byte, n)
 	for {
 		payload, err := c.packet()
 		if err != nil || payload[0] == mysql.EOF_HEADER && len(payload) <= longestEOF {
 			return err
 		}
-		record, in := make([]string, n), binlog.NewCursor(payload)
+		in := binlog.NewCursor(payload)
 		for i := range record {
 			if at := in.Offset(); at < len(payload) && payload[at] == null {
 				in.Byte()
+				record[i] = nil
 			} else {
-				record[i] = string(in.Bytes(in.Count()))
+				record[i] = in.Bytes(in.Count())
 			}
 		}
 		if in.Short() {
 			return errResult
 		}
-		take(record)
+		if err := take(record); err != nil {
+			return err
+		}
 	}
 }
 

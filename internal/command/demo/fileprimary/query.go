@@ -14,8 +14,7 @@ import (
 // answer knows the statements that the proxy needs for a dump. There are no tables to ask about.
 func (p *Primary) answer(peer *wire.Peer, text string) error {
 	if id, ok := strings.CutPrefix(text, "KILL "); ok {
-		p.kill(id)
-		return peer.OK()
+		return p.kill(peer, id)
 	}
 	p.locked(func() {
 		if !slices.Contains(p.heard, text) {
@@ -34,17 +33,31 @@ func (p *Primary) answer(peer *wire.Peer, text string) error {
 	case text == "SHOW MASTER STATUS":
 		end := p.End()
 		return peer.Send(wire.Result{Columns: []string{"File", "Position"}, Rows: [][]string{{end.File, strconv.FormatUint(end.Offset, 10)}}})
+	case text == "SHOW BINARY LOGS":
+		return peer.Send(p.binaryLogs())
 	}
 	return peer.Fail(mysql.ER_TABLEACCESS_DENIED_ERROR, "this primary has only binlog files")
 }
 
-func (p *Primary) kill(id string) {
-	n, _ := strconv.ParseUint(id, 10, 32) // no thread has id 0
-	p.locked(func() {
-		if t := p.threads[uint32(n)]; t != nil {
-			t.kill()
-		}
-	})
+func (p *Primary) kill(peer *wire.Peer, id string) error {
+	n, _ := strconv.ParseUint(strings.TrimPrefix(id, "QUERY "), 10, 32) // no thread has id 0
+	var t *thread
+	p.locked(func() { t = p.threads[uint32(n)] })
+	if t == nil {
+		return peer.Fail(mysql.ER_NO_SUCH_THREAD, "Unknown thread id")
+	}
+	t.kill()
+	return peer.OK()
+}
+
+func (p *Primary) binaryLogs() wire.Result {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	result := wire.Result{Columns: []string{"Log_name", "File_size"}}
+	for _, f := range p.files {
+		result.Rows = append(result.Rows, []string{f.name, strconv.Itoa(len(f.data))})
+	}
+	return result
 }
 
 func (p *Primary) variables() wire.Result {
