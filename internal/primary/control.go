@@ -17,7 +17,8 @@ type control struct {
 	turn   *turn // its taker may use the fields below
 	client *wire.Client
 	giveUp time.Duration
-	known  knownFacts
+
+	facts, freshFacts knownFacts
 }
 
 const (

@@ -7,6 +7,7 @@ import (
 	"math"
 	"net"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -38,14 +39,23 @@ type serverDump struct {
 
 // Dump makes the Server a Log.
 func (s *Server) Dump(ctx context.Context, from binlog.Position, serverID uint32) (Dump, error) {
-	d, err := s.dump(ctx, from, serverID)
+	d, err := s.dump(ctx, from, serverID, false)
 	if err != nil {
 		return nil, err
 	}
 	return d, nil
 }
 
-func (s *Server) dump(ctx context.Context, from binlog.Position, serverID uint32) (*serverDump, error) {
+// DumpVerbatim is Dump, but MariaDB sends its own kinds of events as they are in its files, and no stand-ins.
+func (s *Server) DumpVerbatim(ctx context.Context, from binlog.Position, serverID uint32) (Dump, error) {
+	d, err := s.dump(ctx, from, serverID, true)
+	if err != nil {
+		return nil, err
+	}
+	return d, nil
+}
+
+func (s *Server) dump(ctx context.Context, from binlog.Position, serverID uint32, verbatim bool) (*serverDump, error) {
 	if from.Offset > math.MaxUint32 {
 		return nil, stop.At(from, stop.Past4GiB, "no dump can start past 4 GiB: start from the next file")
 	}
@@ -55,10 +65,15 @@ func (s *Server) dump(ctx context.Context, from binlog.Position, serverID uint32
 	}
 	// This tells a newer primary that checksums are understood. MariaDB's
 	// @mariadb_slave_capability stays unset, or it would leave events out.
-	_, err = client.Query(ctx, "SET @master_binlog_checksum = 'NONE', @source_binlog_checksum = 'NONE'")
+	settings, request := "SET @master_binlog_checksum = 'NONE', @source_binlog_checksum = 'NONE'", wire.DumpRequest{From: from, ServerID: serverID}
+	if verbatim && strings.Contains(client.Version(), "MariaDB") {
+		const sendAnnotateRows = 2
+		settings, request.Flags = settings+", @mariadb_slave_capability = 4", sendAnnotateRows
+	}
+	_, err = client.Query(ctx, settings)
 	var stream net.Conn
 	if err == nil {
-		stream, err = client.Dump(wire.DumpRequest{From: from, ServerID: serverID})
+		stream, err = client.Dump(request)
 	}
 	if err != nil {
 		client.Close()

@@ -15,7 +15,7 @@ func (d *serverDump) checkEnding(end binlog.Position) error {
 	if d.format.AfterStart() || d.checking {
 		return nil
 	}
-	again, err := d.server.dump(d.ctx, end, 0)
+	again, err := d.server.dump(d.ctx, end, 0, false)
 	if err != nil {
 		return err
 	}

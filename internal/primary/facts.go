@@ -23,6 +23,10 @@ type Facts struct {
 	Asked     time.Time       // by our clock; all that was logged before then lies before Position
 
 	DoDB, IgnoreDB, GTIDSet string // the rest of SHOW MASTER STATUS
+
+	// Only FreshFacts asks for these. They are zero if the primary does not tell.
+	Started time.Time // by our clock
+	Resets  uint64    // the RESET statements since then
 }
 
 const (
@@ -42,38 +46,65 @@ const (
 type knownFacts struct {
 	facts *Facts
 	err   error
+	began time.Time // the round of queries
 	until time.Time
 }
 
 // Facts asks the primary, unless it did so a moment ago. An error means that the primary is
 // away, has been silent for 5 s, or refuses our login. One that is merely full still answers.
 func (s *Server) Facts(ctx context.Context) (*Facts, error) {
-	facts, err := exchange(ctx, s, s.control.turn, answerTime, s.recentFacts, nil)
+	return s.factsSince(ctx, time.Time{}, &s.control.facts, readFacts)
+}
+
+// FreshFacts gives Facts that were asked for after the call began, with Started and Resets.
+func (s *Server) FreshFacts(ctx context.Context) (*Facts, error) {
+	return s.factsSince(ctx, time.Now(), &s.control.freshFacts, readFactsAndStatus)
+}
+
+func (s *Server) factsSince(ctx context.Context, since time.Time, known *knownFacts, read question[*Facts]) (*Facts, error) {
+	facts, err := exchange(ctx, s, s.control.turn, answerTime, func(life context.Context) (*Facts, error) {
+		if time.Now().Before(known.until) && (known.began.After(since) || known.err != nil) {
+			return known.facts, known.err
+		}
+		known.began = time.Now()
+		known.facts, known.err = s.askFacts(life, read)
+		known.until = time.Now().Add(factsAge)
+		if known.err != nil {
+			known.until = time.Now().Add(failureAge)
+		}
+		return known.facts, known.err
+	}, nil)
 	return facts, away(err)
 }
 
-func (s *Server) recentFacts(life context.Context) (*Facts, error) {
-	known := &s.control.known
-	if time.Now().Before(known.until) {
-		return known.facts, known.err
-	}
-	known.facts, known.err = s.freshFacts(life)
-	if known.err == nil {
-		known.until = known.facts.Asked.Add(factsAge)
-	} else {
-		known.until = time.Now().Add(failureAge)
-	}
-	return known.facts, known.err
-}
-
-func (s *Server) freshFacts(life context.Context) (*Facts, error) {
+func (s *Server) askFacts(life context.Context, read question[*Facts]) (*Facts, error) {
 	// The control connection may have outlived the login that made it.
 	if s.control.client != nil && s.logins.unproven.Load() {
 		if err := s.renewControl(life); err != nil && !isFull(err) {
 			return nil, err
 		}
 	}
-	return askInTurn(life, s, readFacts)
+	return askInTurn(life, s, read)
+}
+
+func readFactsAndStatus(ctx context.Context, c *wire.Client) (*Facts, error) {
+	facts, err := readFacts(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	status, err := c.Query(ctx, "SHOW GLOBAL STATUS WHERE Variable_name IN ('Com_reset', 'Uptime')")
+	if isLost(err) {
+		return nil, err
+	}
+	for i := range status.Rows {
+		value, _ := strconv.ParseUint(status.Value(i, "Value"), 10, 64) // both are counters
+		if strings.EqualFold(status.Value(i, "Variable_name"), "Uptime") {
+			facts.Started = time.Now().Add(-time.Duration(value) * time.Second)
+		} else {
+			facts.Resets = value
+		}
+	}
+	return facts, nil
 }
 
 func readFacts(ctx context.Context, c *wire.Client) (*Facts, error) {

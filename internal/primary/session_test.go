@@ -77,7 +77,7 @@ var realCases = []struct {
 
 func globalLimitsCutNoResult(t *testing.T, server *testbed.Server) {
 	server.MustExec(t, "SET GLOBAL sql_select_limit = 1, GLOBAL max_join_size = 1, GLOBAL sql_mode = 'ANSI,STRICT_ALL_TABLES'")
-	defer server.MustExec(t, "SET GLOBAL sql_select_limit = DEFAULT, GLOBAL max_join_size = DEFAULT, GLOBAL sql_mode = ''")
+	defer server.MustExec(t, "SET GLOBAL sql_select_limit = 1 << 40, GLOBAL max_join_size = 1 << 40, GLOBAL sql_mode = ''")
 	p := open(t, targetOf(server))
 	var got []string
 	testbed.Must(t, session(t, p).Each(t.Context(), `SELECT a FROM d.t WHERE "not a name" <> ''`, func(row [][]byte) error {
@@ -116,6 +116,9 @@ func queryEndsOnAFullServer(t *testing.T, server *testbed.Server) {
 		t.Error("no KILL was sent")
 	}
 	p.SetTarget(targetOf(server)) // a reload must not cost the kept connection either
+	if facts, err := p.FreshFacts(t.Context()); err != nil || time.Since(facts.Started) > time.Hour {
+		t.Errorf("facts: %+v, %v", facts, err)
+	}
 	if end, err := p.End(t.Context()); err != nil || end != server.MustPosition(t) {
 		t.Errorf("the end of the binlog: %s, %v", end, err)
 	}
