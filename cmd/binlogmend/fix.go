@@ -12,6 +12,7 @@ import (
 	"binlogmend/internal/command/fix"
 	"binlogmend/internal/command/scan"
 	"binlogmend/internal/stream/logfile"
+	"binlogmend/internal/terminal"
 	"binlogmend/internal/terminal/progress"
 )
 
@@ -40,7 +41,7 @@ func newFixCommand() *cobra.Command {
 				return cannotRead(err)
 			}
 			if len(result.Warnings) > 0 {
-				fmt.Fprintf(cmd.ErrOrStderr(), "binlogmend: WARNING: the files in %s are not one unbroken log, so do not replay them all\n", dir)
+				fmt.Fprintf(cmd.ErrOrStderr(), "binlogmend: WARNING: the files in %s are not one unbroken log, so do not replay them all\n", terminal.Escape(dir))
 			}
 			return nil
 		},
@@ -61,7 +62,7 @@ func runFix(cmd *cobra.Command, flags *logFlags, dir string, paths []string) (*f
 		ctx, stop = signal.NotifyContext(ctx, syscall.SIGHUP)
 		defer stop()
 	}
-	files, options, done, err := flags.open(paths)
+	files, options, done, err := flags.open(ctx, paths)
 	if err != nil {
 		return nil, cannotRead(err)
 	}
@@ -79,10 +80,10 @@ func runFix(cmd *cobra.Command, flags *logFlags, dir string, paths []string) (*f
 // notWritten adds the way on to an error of fix.Run.
 func notWritten(err error) error {
 	if stop, ok := errors.AsType[*fix.Stop](err); ok {
-		return exitError{1, fmt.Errorf("%w\nNothing was written. The event is at %s.\n%s", err, stop.Place, scan.PastAStop(stop.Refusal.At.String()))}
+		return exitError{1, fmt.Errorf("%w\nNothing was written. The event is at %s.\n%s", err, terminal.Escape(stop.Place.String()), scan.PastAStop(stop.Refusal.At.String()))}
 	}
 	if corrupt, ok := errors.AsType[*logfile.Error](err); ok && corrupt.SoundBefore() {
-		return cannotRead(fmt.Errorf("%w\nNothing was written. For the transactions before that place, add --until %s", err, corrupt.Place))
+		return cannotRead(fmt.Errorf("%w\nNothing was written. For the transactions before that place, add --until %s", err, terminal.ShellWord(corrupt.Place.String())))
 	}
 	return exitError{2, fmt.Errorf("%w; nothing was written", cannotRead(err))}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -25,19 +26,19 @@ type logFlags struct {
 
 func (f *logFlags) add(cmd *cobra.Command) {
 	addConfigFlag(cmd, &f.config, false)
-	cmd.Flags().Var(&f.from, "from", "start with the transaction at `FILE:OFFSET`, or with FILE")
+	cmd.Flags().Var(&f.from, "from", "start with the transaction at `FILE:OFFSET`, or with FILE; in relay logs, the primary's position will do too")
 	cmd.Flags().Var(&f.until, "until", "end before `FILE:OFFSET`, or after FILE")
 	cmd.Flags().StringVar(&f.primaryFile, "primary-file", "", "the `NAME` of the primary's file where relay logs start: Relay_Master_Log_File")
 	cmd.Flags().BoolVar(&f.json, "json", false, "report in JSON")
 }
 
 // open lists the files to read, and gives the means to read them. The caller calls done.
-func (f *logFlags) open(paths []string) (files []logfile.File, options logfile.Options, done func(), err error) {
+func (f *logFlags) open(ctx context.Context, paths []string) (files []logfile.File, options logfile.Options, done func(), err error) {
+	options = logfile.Options{Judge: setup.Offline(), PrimaryFile: f.primaryFile}
 	files, err = logfile.Expand(paths...)
 	if err == nil {
-		files, err = logfile.Between(files, binlog.Position(f.from), binlog.Position(f.until))
+		files, err = logfile.Narrow(ctx, files, binlog.Position(f.from), binlog.Position(f.until), &options)
 	}
-	options = logfile.Options{Judge: setup.Offline(), From: f.from.Offset, Until: f.until.Offset, PrimaryFile: f.primaryFile}
 	if err != nil || f.config == "" {
 		return files, options, func() {}, err
 	}
@@ -76,7 +77,13 @@ type positionFlag binlog.Position
 func (p *positionFlag) Type() string   { return "position" }
 func (p *positionFlag) String() string { return p.File }
 
+var dateOrTime = regexp.MustCompile(`^\s*(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T_].*)?|\d\d?:\d\d(:\d\d)?)$`)
+
 func (p *positionFlag) Set(text string) error {
+	if dateOrTime.MatchString(text) {
+		return errors.New("this takes a position, not a date or a time: write FILE:OFFSET, such as mysql-bin.000042:1086. " +
+			"To recover to a time, leave the flag out, and add --start-datetime or --stop-datetime to the mysqlbinlog line that fix prints")
+	}
 	if !strings.Contains(text, ":") {
 		*p = positionFlag{File: text}
 		return nil

@@ -68,7 +68,7 @@ func runScan(cmd *cobra.Command, flags *logFlags, paths []string) error {
 }
 
 func scanFiles(ctx context.Context, flags *logFlags, paths []string, bar *progress.Bar) (*scan.Report, error) {
-	files, options, done, err := flags.open(paths)
+	files, options, done, err := flags.open(ctx, paths)
 	if err != nil {
 		return nil, err
 	}
@@ -95,5 +95,6 @@ func scanPrimary(ctx context.Context, flags *logFlags, _ []string, bar *progress
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the primary %s: %w", cfg.Primary.Address, err)
 	}
+	report.NamePrimary(cfg.Primary.Address)
 	return report, nil
 }

@@ -23,6 +23,7 @@ type Type byte
 
 // The event types that the project tells apart.
 const (
+	StartEvent           Type = 1 // of servers before 5.0
 	QueryEvent           Type = 2
 	StopEvent            Type = 3
 	RotateEvent          Type = 4
@@ -37,6 +38,7 @@ const (
 	WriteRowsEvent       Type = 23
 	UpdateRowsEvent      Type = 24
 	DeleteRowsEvent      Type = 25
+	IncidentEvent        Type = 26
 	HeartbeatEvent       Type = 27
 	RowsQueryEvent       Type = 29
 	WriteRowsV2Event     Type = 30

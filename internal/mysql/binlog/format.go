@@ -24,14 +24,13 @@ const (
 func ParseFormat(e Event) (*Format, error) {
 	c := NewCursor(e.Body(false))
 	layout := c.Uint(2)
-	version, _, _ := bytes.Cut(c.Bytes(versionSize), []byte{0})
-	c.Bytes(4)
+	c.Bytes(versionSize + 4)
 	headerSize := c.Byte()
 	sizes := c.Rest()
 	if e.Type() != FormatEvent || c.Short() || layout != 4 || headerSize != HeaderSize {
 		return nil, malformed("no Format_description of binlog version 4")
 	}
-	f := &Format{Event: bytes.Clone(e), Version: string(version)}
+	f := &Format{Event: bytes.Clone(e), Version: WriterVersion(e)}
 	if namesAlgorithm(f.Version) {
 		if len(sizes) < 1+ChecksumSize {
 			return nil, malformed("the Format_description names no checksum algorithm")
@@ -51,6 +50,19 @@ func ParseFormat(e Event) (*Format, error) {
 		return nil, malformed("table ids of four bytes: the oldest supported server is 5.1.30")
 	}
 	return f, nil
+}
+
+// WriterVersion is the server's version in a Format_description, or in the Start event of an older server, whatever else is in it.
+func WriterVersion(e Event) string {
+	const headerOf323, startOf323 = 13, 13 + 2 + versionSize + 4
+	c := NewCursor(e)
+	if len(e) == startOf323 {
+		c.Bytes(headerOf323 + 2)
+	} else {
+		c.Bytes(HeaderSize + 2)
+	}
+	version, _, _ := bytes.Cut(c.Bytes(versionSize), []byte{0})
+	return string(version)
 }
 
 // namesAlgorithm reports whether such a server knows of checksums, and so ends

@@ -7,7 +7,7 @@ import (
 	"binlogmend/internal/mysql/binlog"
 )
 
-// readBinlog reads a file in which each event's log_pos is its own end.
+// readBinlog reads one of the primary's files, or a copy of one.
 func (r *reader) readBinlog(ctx context.Context) error {
 	if r.batch.Relay {
 		r.leaveRelayLogs()
@@ -39,49 +39,70 @@ func (r *reader) readBinlog(ctx context.Context) error {
 
 // binlogEvents gives the type of the last whole event, and the error that came after it.
 func (r *reader) binlogEvents(ctx context.Context) (last binlog.Type, err error) {
-	s, format, begun := &r.events, r.extent.Format, false
+	s := &r.events
+	file := binlogFile{format: r.extent.Format, next: s.offset}
 	for {
-		e, err := s.header()
+		h, err := s.header()
 		if err != nil {
 			return last, err
 		}
-		if end := s.offset + uint64(e.Size()); e.LogPos() != uint32(end) {
-			return last, s.corrupt("the event here is %d bytes long but says that it ends at %d", e.Size(), e.LogPos())
+		start := file.next
+		file.next += uint64(h.Size())
+		if h.LogPos() != uint32(file.next) {
+			start, err = r.followRawCopy(&file, start)
+			if err != nil {
+				return last, err
+			}
 		}
-		e, err = s.event(e)
+		e, err := s.event()
 		if err != nil {
 			return last, err
 		}
 		last = e.Type()
-		if last == binlog.FormatEvent {
-			format, err = s.format()
-			if err == nil {
-				begun, err = false, r.endFile(ctx)
-			}
-		} else if format.Checksum && !e.ChecksumOK() {
-			err = s.corrupt("the event here fails its checksum")
-		} else if last == binlog.RotateEvent {
-			to, _ := binlog.ParseRotate(e, format.Checksum) // the assembler reports a malformed one
-			r.extent.rotatesTo = to.File
-		}
-		if !begun && err == nil {
-			begun, err = r.beginBinlog(ctx, e, format)
-		}
-		if begun && err == nil {
-			err = r.add(ctx, e)
-		}
-		if err != nil {
+		if err := r.binlogEvent(ctx, &file, start, e); err != nil {
 			return last, err
 		}
 		s.take(len(e))
 	}
 }
 
-func (r *reader) beginBinlog(ctx context.Context, e binlog.Event, format *binlog.Format) (begun bool, err error) {
-	if before, err := r.passedOver(e, format.Checksum); before {
-		return false, err
+// binlogFile is where the reading of a binlog stands.
+type binlogFile struct {
+	format *binlog.Format
+	next   uint64 // the primary's offset of the next event
+	begun  bool   // Options.From has been reached
+	pieces uint64 // in a raw copy, the offset in the file at which the last piece of a split ended
+}
+
+// binlogEvent takes the event that starts at an offset of the primary's.
+func (r *reader) binlogEvent(ctx context.Context, file *binlogFile, start uint64, e binlog.Event) (err error) {
+	switch {
+	case e.Type() == binlog.FormatEvent:
+		file.format, err = r.events.format()
+		if err == nil {
+			err = r.endFile(ctx)
+		}
+	case file.format.Checksum && !e.ChecksumOK():
+		err = r.events.corrupt("the event here fails its checksum")
+	case e.Type() == binlog.RotateEvent:
+		to, _ := binlog.ParseRotate(e, file.format.Checksum) // a malformed one names no file
+		r.extent.rotatesTo = to.File
 	}
-	return true, r.begin(ctx, binlog.Position{File: r.extent.Name, Offset: r.events.offset}, format, r.events.place())
+	if err != nil {
+		return err
+	}
+	if !file.begun {
+		if before, err := r.passedOver(e, file.format.Checksum); before {
+			return err
+		}
+	}
+	if !file.begun || e.Type() == binlog.FormatEvent || r.at.Offset != start && !r.inUnit() {
+		file.begun = true
+		if err := r.begin(ctx, binlog.Position{File: r.extent.Name, Offset: start}, file.format, r.events.place()); err != nil {
+			return err
+		}
+	}
+	return r.add(ctx, e)
 }
 
 // endCrashed ends the file that a primary was writing when it crashed. Its

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 
 	"github.com/klauspost/compress/gzip"
@@ -15,20 +16,24 @@ const gzipMagic = "\x1f\x8b"
 // when it was listed, so that a busy server cannot keep a reader going.
 type content struct {
 	io.Reader
-	file *os.File
-	disk *io.SectionReader
-	torn bool // its gzip stream ended early
+	file   *os.File
+	disk   *io.SectionReader
+	packed bool
+	torn   bool // its gzip stream ended early
 }
 
 func openContent(f File) (*content, error) {
 	file, err := os.Open(f.Path)
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%w; it was purged after it was listed, so run the command again", pathError(f.Path, err))
+	} else if err != nil {
 		return nil, pathError(f.Path, err)
 	}
 	c := &content{file: file, disk: io.NewSectionReader(file, 0, f.Size)}
 	c.Reader = c.disk
 	var start [len(gzipMagic)]byte
 	if n, _ := c.disk.ReadAt(start[:], 0); string(start[:n]) == gzipMagic {
+		c.packed = true
 		c.Reader, err = gzip.NewReader(c.disk)
 		if err != nil {
 			c.close()

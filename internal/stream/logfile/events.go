@@ -6,12 +6,16 @@ import (
 	"io"
 	"strings"
 
+	"github.com/dustin/go-humanize"
+
 	"binlogmend/internal/mysql/binlog"
 )
 
 const (
 	windowSize = 128 << 10
 	maxEvent   = 1<<30 + 1<<20 // the largest max_allowed_packet, and room for headers
+	// A small gzip file can hold an event that takes a thousand times its size in memory.
+	maxPackedEvent = 256 << 20
 
 	encryptedMagic       = "\xfdbin"
 	previousGTIDsEvent   = 35
@@ -38,10 +42,9 @@ func (s *events) fill(n int) error {
 		if s.err != nil {
 			return s.err
 		}
-		// Memory follows the bytes that came, never the size that a header claims.
 		window := s.window[:cap(s.window)]
 		if len(s.rest) == len(window) {
-			window = make([]byte, max(min(4*len(window), n), windowSize))
+			window = make([]byte, s.nextWindow(n))
 		}
 		held := len(s.rest)
 		if held > 0 && &window[0] != &s.rest[0] {
@@ -51,6 +54,19 @@ func (s *events) fill(n int) error {
 		s.window, s.rest = window, window[:held+read]
 	}
 	return nil
+}
+
+// nextWindow is the size of a window that is too small for n bytes. Memory follows the bytes that
+// are there, not the size that a header claims. A large event is not copied more than once.
+func (s *events) nextWindow(n int) int {
+	const large = 8 << 20
+	size := min(4*cap(s.window), n)
+	if !s.content.packed {
+		size = int(min(int64(n), s.content.disk.Size()-int64(s.offset)+1))
+	} else if size > large {
+		size = n
+	}
+	return max(size, windowSize)
 }
 
 // read gets the bytes that follow rest, and leaves its error in s.err.
@@ -117,7 +133,7 @@ func (s *events) header() (binlog.Event, error) {
 	}
 	h := binlog.Event(s.rest[:binlog.HeaderSize])
 	if t := h.Type(); uint(h.Size()-binlog.HeaderSize) > maxEvent || t == 0 || t > lastMySQLEvent {
-		return h, s.checkRare(h)
+		return h, s.checkUnusual(h)
 	}
 	return h, nil
 }
@@ -129,7 +145,7 @@ const (
 	lastMariaDBEvent  = 172
 )
 
-func (s *events) checkRare(h binlog.Event) error {
+func (s *events) checkUnusual(h binlog.Event) error {
 	switch t := h.Type(); {
 	case uint(h.Size()-binlog.HeaderSize) > maxEvent:
 		return s.corrupt("an event cannot be %d bytes long", h.Size())
@@ -141,13 +157,18 @@ func (s *events) checkRare(h binlog.Event) error {
 	return nil
 }
 
-// event gives the whole event of that header, and leaves it in place.
-func (s *events) event(h binlog.Event) (binlog.Event, error) {
-	size := h.Size()
-	if len(s.rest) < size {
-		if err := s.fill(size); err != nil {
-			return nil, err
-		}
+// event gives the whole event whose header has been read, and leaves it in place.
+func (s *events) event() (binlog.Event, error) {
+	size := binlog.Event(s.rest).Size()
+	if len(s.rest) >= size {
+		return s.rest[:size], nil
+	}
+	if s.content.packed && size > maxPackedEvent {
+		return nil, &Error{s.place(), fmt.Sprintf("the event here states %s, and the limit in a gzip file is %s: unpack the file with gunzip, and name that",
+			humanize.IBytes(uint64(size)), humanize.IBytes(maxPackedEvent))}
+	}
+	if err := s.fill(size); err != nil {
+		return nil, err
 	}
 	return s.rest[:size], nil
 }
@@ -160,15 +181,15 @@ func (s *events) format() (*binlog.Format, error) {
 		return nil, err
 	}
 	if h.Type() != binlog.FormatEvent || h.Size() > largest {
-		return nil, s.corrupt("no Format_description of MySQL 5.0 or later stands here")
+		return nil, s.notAFormat(h)
 	}
-	e, err := s.event(h)
+	e, err := s.event()
 	if err != nil {
 		return nil, err
 	}
 	format, err := binlog.ParseFormat(e)
 	if err != nil {
-		return nil, s.corrupt("%v", err)
+		return nil, blameOldFormat(s.corrupt("%v", err), binlog.WriterVersion(e))
 	}
 	return format, nil
 }

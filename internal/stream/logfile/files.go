@@ -1,7 +1,6 @@
 package logfile
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -58,7 +57,7 @@ func expand(path string) ([]File, error) {
 		return expandFolder(path)
 	}
 	f, err := stat(path)
-	if err == nil && strings.HasSuffix(path, ".index") {
+	if err == nil && strings.EqualFold(filepath.Ext(path), ".index") {
 		return expandIndex(path)
 	}
 	return []File{f}, err
@@ -90,45 +89,4 @@ func readStart(f File, n int) ([]byte, error) {
 	}
 	defer c.close()
 	return io.ReadAll(io.LimitReader(c, int64(n)))
-}
-
-func expandIndex(path string) ([]File, error) {
-	index, err := os.Open(path)
-	if err != nil {
-		return nil, pathError(path, err)
-	}
-	defer func() { _ = index.Close() }()
-	var files []File
-	lines := bufio.NewScanner(index)
-	for n := 1; lines.Scan(); n++ {
-		if entry := strings.TrimSpace(lines.Text()); entry != "" {
-			f, found := findListed(filepath.Dir(path), entry)
-			if !found {
-				return nil, fmt.Errorf("%s, line %d: cannot find %.200q; name the files or their folder instead", path, n, entry)
-			}
-			files = append(files, f)
-		}
-	}
-	if err := lines.Err(); err != nil {
-		return nil, pathError(path, err)
-	}
-	if len(files) == 0 {
-		return nil, fmt.Errorf("the index %s lists no file", path)
-	}
-	return files, nil
-}
-
-// findListed looks beside the index first: a copied index still holds the paths of the live files.
-func findListed(dir, entry string) (File, bool) {
-	listed := entry
-	if !filepath.IsAbs(entry) {
-		listed = filepath.Join(dir, entry)
-	}
-	beside := filepath.Join(dir, filepath.Base(entry))
-	for _, path := range []string{beside, beside + ".gz", listed, listed + ".gz"} {
-		if f, err := stat(path); err == nil {
-			return f, true
-		}
-	}
-	return File{}, false
 }

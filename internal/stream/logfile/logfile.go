@@ -11,6 +11,7 @@ import (
 
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/stream"
+	"binlogmend/internal/terminal"
 	"binlogmend/rewrite"
 )
 
@@ -25,13 +26,18 @@ type Place struct {
 
 func (p Place) String() string { return fmt.Sprintf("%s:%d", p.Path, p.Offset) }
 
-// Error is a file that is corrupt, or is no binlog.
+// Error is a file that is corrupt, is no binlog, or is in a format that is not read.
 type Error struct {
 	Place
 	Cause string `json:"cause"`
 }
 
-func (e *Error) Error() string { return fmt.Sprintf("%s, offset %d: %s", e.Path, e.Offset, e.Cause) }
+func (e *Error) Error() string { return e.describe(e.Cause) }
+
+// describe is a line for a terminal.
+func (p Place) describe(what string) string {
+	return terminal.Escape(fmt.Sprintf("%s, offset %d: %s", p.Path, p.Offset, what))
+}
 
 const corruptPrefix = "it is corrupt: "
 
@@ -91,6 +97,31 @@ func (b *Batch) Locate(offset uint64) Place {
 	return Place{b.anchors[i].place.Path, b.anchors[i].place.Offset + offset - b.anchors[i].offset}
 }
 
+// Opening gives the first event of a unit that is no mere prefix, with its offset in the primary's
+// file: a BEGIN, or a statement that stands alone. A unit that has spilled gives nil.
+func (b *Batch) Opening(u *stream.Unit) (offset uint64, e binlog.Event) {
+	for at, e := range binlog.Events(b.Original(u).Bytes) {
+		if t := e.Type(); t == binlog.QueryEvent || e.Role(b.Format.Checksum) != binlog.RolePrefix {
+			return u.Start + uint64(at), e
+		}
+	}
+	return 0, nil
+}
+
+// Incidents gives a note for each Incident event, which always stands alone.
+func (b *Batch) Incidents() (notes []Note) {
+	for i := range b.Units {
+		offset, e := b.Opening(&b.Units[i])
+		if e == nil || e.Type() != binlog.IncidentEvent {
+			continue
+		}
+		text := fmt.Sprintf("changes are missing here: the primary logged an Incident (%s), so it holds changes that are in no binlog. "+
+			"A replica stops there with error 1590; compare its tables with the primary's", binlog.DescribeIncident(e, b.Format.Checksum))
+		notes = append(notes, Note{Kind: Incident, Place: b.Locate(offset), Text: text, Hole: true})
+	}
+	return notes
+}
+
 // Corrupt gives a refusal of the batch, for bytes that no server writes, as the error of its file.
 func (b *Batch) Corrupt(refusal *rewrite.Refusal) *Error {
 	return &Error{b.Locate(refusal.At.Offset), corruptPrefix + refusal.Detail}
@@ -127,6 +158,8 @@ const (
 	Repeat    NoteKind = "repeat"     // a replica fetched events twice
 	Copy      NoteKind = "copy"       // another file holds all that this one does
 	NoSchema  NoteKind = "no_schema"  // the primary could not be asked for evidence
+	Incident  NoteKind = "incident"   // the primary says that it made changes which it could not log
+	RawCopy   NoteKind = "raw_copy"   // mysqlbinlog --raw made the file, and its offsets are not the primary's
 )
 
 // Note is something that the operator must know, though reading went on.
@@ -140,4 +173,4 @@ type Note struct {
 	Headless bool `json:"-"`
 }
 
-func (n Note) String() string { return fmt.Sprintf("%s, offset %d: %s", n.Path, n.Offset, n.Text) }
+func (n Note) String() string { return n.describe(n.Text) }

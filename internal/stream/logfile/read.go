@@ -23,6 +23,9 @@ type reader struct {
 	done    int64   // the size of the files before it
 	next    *File   // its successor, if that is to be read
 	more    bool    // a later file of its series is to be read
+
+	// visit, if set, is told of the primary's position at each place between the events of relay logs. Nothing is judged then.
+	visit func(binlog.Position, Place) error
 }
 
 // Read reads files in order. A file that is still being written or was cut
@@ -30,11 +33,17 @@ type reader struct {
 // ends the reading with an *Error, after the transactions before the damage.
 // The summary is never nil.
 func Read(ctx context.Context, files []File, options Options) (*Summary, error) {
+	return newReader(options).read(ctx, files)
+}
+
+func newReader(options Options) *reader {
 	r := &reader{judged: judged{options: options}, from: options.From, until: math.MaxUint64}
-	r.lostSchema = func(at Place, err error) {
-		r.note(NoSchema, at, "the primary could not be asked for its schema, so from here only bytes and rules count: %v", err)
-	}
+	r.tell = r.record
 	r.relay.file = options.PrimaryFile
+	return r
+}
+
+func (r *reader) read(ctx context.Context, files []File) (*Summary, error) {
 	defer r.close()
 	for i, f := range files {
 		r.next = nil
@@ -48,8 +57,8 @@ func Read(ctx context.Context, files []File, options Options) (*Summary, error) 
 		for _, path := range f.Copies {
 			r.note(Copy, Place{path, 0}, "left out, since %s holds all of it", f.Path)
 		}
-		if i == len(files)-1 && options.Until != 0 {
-			r.until = options.Until
+		if i == len(files)-1 && r.options.Until != 0 {
+			r.until = r.options.Until
 		}
 		if err := r.readFile(ctx, f); err != nil {
 			return &r.summary, err
@@ -64,12 +73,12 @@ func Read(ctx context.Context, files []File, options Options) (*Summary, error) 
 
 // between names the files that a server numbered after f and before g.
 func between(f, g File) string {
-	stem, number := splitName(f.Name)
-	name := func(step int64) string { return fmt.Sprintf("%s.%0*d", stem, len(f.Name)-len(stem)-1, number+step) }
-	if n := f.distance(g) - 1; n > 1 {
-		return name(1) + " to " + name(n) + " are"
+	first, _ := binlog.StepFile(f.Name, 1) // both have numbers
+	last, _ := binlog.StepFile(g.Name, -1)
+	if f.distance(g) > 2 {
+		return first + " to " + last + " are"
 	}
-	return name(1) + " is"
+	return first + " is"
 }
 
 // checkUntil speaks of an end that the file does not reach. In a closed file, that is a wrong name or number.
@@ -128,7 +137,7 @@ func (r *reader) readFile(ctx context.Context, f File) error {
 	}
 	r.summary.Next = r.whole
 	r.progress()
-	return err
+	return blameOldFormat(err, r.extent.Format.Version)
 }
 
 // amongRelayLogs tells the relay log that holds nothing of the primary's, and so looks like a binlog.
@@ -218,7 +227,7 @@ func (r *reader) note(kind NoteKind, at Place, format string, args ...any) {
 	r.tell(Note{Kind: kind, Place: at, Text: fmt.Sprintf(format, args...), Hole: hole})
 }
 
-func (r *reader) tell(note Note) {
+func (r *reader) record(note Note) {
 	r.summary.Notes = append(r.summary.Notes, note)
 	if r.options.Note != nil {
 		r.options.Note(note)

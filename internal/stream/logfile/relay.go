@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"strings"
 
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/stream/detour"
@@ -19,19 +18,42 @@ import (
 //	events               with the primary's log_pos; a transaction may go on in the next file
 //	Rotate or Stop       the replica's own
 type relay struct {
-	file    string
-	next    uint64 // the primary's offset of the next event; 0 while unknown
-	format  *binlog.Format
-	replica uint32 // its server id
-
+	state    relayState
+	file     string
+	next     uint64 // the primary's offset of the next event; 0 while unknown
 	inDetour bool
-	inSplit  bool   // the last event was a piece of a split, and not the last piece
-	started  bool   // a transaction's start has been seen
-	framed   bool   // and so has a BEGIN or a COMMIT
-	headless bool   // passing over the rest of a transaction that began in an earlier file
-	repeats  bool   // passing over events that were fetched twice
-	moved    bool   // the assembler must be told where the next unit stands
-	follows  uint64 // the offset in this file at which the last event of the primary ended
+	format   *binlog.Format
+	replica  uint32 // its server id
+
+	firstBound binlog.Role // of the first BEGIN or COMMIT that was read, if any
+	follows    uint64      // the offset in this file at which the last event of the primary ended
+}
+
+// relayState says what becomes of the primary's next event.
+//
+//	seeking    to inTail     at rows or a COMMIT, whose BEGIN is in no file
+//	           to judging    at any other event from Options.From on
+//	inTail     to seeking    after its COMMIT
+//	           to judging    at a BEGIN
+//	judging    to inSplit    after a piece of a split that is not the last
+//	           to repeating  at a Rotate that leads back
+//	inSplit    to judging    after the last piece
+//	repeating  to judging    at the first event that is new, or in the primary's next file
+type relayState byte
+
+const (
+	seeking   relayState = iota // passed over, up to the start of the first transaction
+	inTail                      // passed over, as the rest of a transaction that began in an earlier file
+	judging                     // judged
+	inSplit                     // judged, as the next piece of a Rows event
+	repeating                   // passed over, since the replica fetched it twice
+)
+
+// started reports whether the first transaction has been found.
+func (l *relay) started() bool { return l.state != seeking && l.state != inTail }
+
+func (l *relay) position() binlog.Position {
+	return binlog.Position{File: cmp.Or(l.file, UnknownFile), Offset: l.next}
 }
 
 func (r *reader) leaveRelayLogs() {
@@ -47,7 +69,9 @@ func (r *reader) readRelayLog(ctx context.Context) error {
 	if !r.batch.Relay {
 		r.close()
 	}
-	r.batch.Relay, r.relay.replica, r.relay.follows = true, r.extent.Format.Event.ServerID(), 0
+	r.batch.Relay = true
+	r.relay.replica = r.extent.Format.Event.ServerID()
+	r.relay.follows = 0
 	r.events.take(len(r.extent.Format.Event))
 	closed, err := r.relayEvents(ctx)
 	if err := r.checkEnd(ctx, err); err != nil {
@@ -80,22 +104,33 @@ func (r *reader) relayEvents(ctx context.Context) (closed bool, err error) {
 		}
 		size, logPos := h.Size(), h.LogPos()
 		ofLog := h.Flags()&(binlog.FlagArtificial|binlog.FlagRelayLog) == 0 && !r.relay.aboutFiles(h)
-		e, err := s.event(h)
+		e, err := s.event()
 		if errors.Is(err, io.EOF) && ofLog && !r.relay.mayBeTorn(size, logPos) {
 			err = s.corrupt("the event here claims %d bytes, which neither the file nor its log_pos allows", size)
 		}
-		switch {
-		case err != nil:
-		case ofLog:
+		if err != nil {
+			return closed, err
+		}
+		if ofLog {
 			closed, err = false, r.relayEvent(ctx, e)
-		default:
+		} else {
 			closed, err = r.fileEvent(ctx, e)
 		}
 		if err != nil {
 			return closed, err
 		}
 		s.take(size)
+		if err := r.visitPlace(); err != nil {
+			return closed, err
+		}
 	}
+}
+
+func (r *reader) visitPlace() error {
+	if r.visit == nil || r.relay.next == 0 {
+		return nil
+	}
+	return r.visit(r.relay.position(), r.events.place())
 }
 
 func (l *relay) aboutFiles(h binlog.Event) bool {
@@ -106,7 +141,7 @@ func (l *relay) aboutFiles(h binlog.Event) bool {
 
 // mayBeTorn reports whether an event that the file does not hold in full has a believable size.
 func (l *relay) mayBeTorn(size int, logPos uint32) bool {
-	return l.next == 0 || l.inDetour || l.repeats || int64(logPos-uint32(l.next)) >= int64(size)
+	return l.next == 0 || l.inDetour || l.state == repeating || int64(logPos-uint32(l.next)) >= int64(size)
 }
 
 // fileEvent takes an event that is no part of a transaction, and reports whether it closes the relay log.
@@ -120,13 +155,7 @@ func (r *reader) fileEvent(ctx context.Context, e binlog.Event) (closes bool, er
 		if e.Flags()&binlog.FlagRelayLog != 0 && e.ServerID() == l.replica {
 			return false, nil
 		}
-		l.format, err = r.events.format()
-		if err == nil {
-			r.extent.Format, l.moved = l.format, true
-			if l.next == binlog.FirstOffset && e.LogPos() != 0 {
-				r.advance(l.next + uint64(len(e)))
-			}
-		}
+		return false, r.takeFormat(e)
 	case binlog.RotateEvent:
 		// Whether it has a checksum varies with the servers and with the file before.
 		to, err := binlog.ParseRotate(e, e.ChecksumOK())
@@ -135,18 +164,32 @@ func (r *reader) fileEvent(ctx context.Context, e binlog.Event) (closes bool, er
 		}
 		if name, ok := detour.Parse(to.File); ok {
 			return false, r.enterDetour(ctx, name.Start.File)
-		} else if !own {
-			return false, r.rotate(ctx, to)
 		}
-		return true, nil
+		if own {
+			return true, nil
+		}
+		return false, r.rotate(ctx, to)
 	}
-	return false, err
+	return false, nil
+}
+
+// takeFormat takes the primary's Format_description, which takes room only at the start of its file.
+func (r *reader) takeFormat(e binlog.Event) error {
+	format, err := r.events.format()
+	if err != nil {
+		return err
+	}
+	r.relay.format, r.extent.Format = format, format
+	if r.relay.next == binlog.FirstOffset && e.LogPos() != 0 {
+		r.advance(binlog.FirstOffset + uint64(len(e)))
+	}
+	return nil
 }
 
 // enterDetour follows the proxy. The Rotate's offset is the replica's own count, and says nothing true.
 func (r *reader) enterDetour(ctx context.Context, file string) error {
 	l := &r.relay
-	l.inDetour, l.moved = true, true
+	l.inDetour = true
 	if file == l.file || r.inUnit() {
 		return nil
 	}
@@ -157,32 +200,47 @@ func (r *reader) enterDetour(ctx context.Context, file string) error {
 // rotate follows the primary to its next file, or the replica through a reconnection.
 func (r *reader) rotate(ctx context.Context, to binlog.Position) error {
 	l := &r.relay
-	l.inDetour, l.moved = false, true
-	sameFile := to.File == l.file || l.file == "" && to.Offset > binlog.FirstOffset
-	switch {
-	case !l.started: // the hint is about Options.From, so what the file says before that overrules it
+	l.inDetour = false
+	if !l.started() { // the hint is about Options.From, so what the file says before that overrules it
 		l.file = to.File
-	case sameFile && to.Offset < l.next && !l.inSplit:
-		r.note(Repeat, r.events.place(), "the replica fetched the events from %s on again; each is read once", to)
-		l.file, l.repeats = to.File, true
+		r.advance(to.Offset)
 		return nil
-	case sameFile && to.Offset >= l.next:
-		l.file = to.File
-		return r.leap(ctx, to.Offset)
-	case sameFile || l.file != "" && to.Compare(binlog.Position{File: l.file}) < 0:
-		return &Error{r.events.place(), "the relay log goes back to " + to.String() + ": read the files before and after this place apart"}
-	default:
-		if start, open := r.open(); open {
-			r.noteUnfinished(start)
-		}
-		if err := r.endFile(ctx); err != nil {
-			return err
-		}
-		r.close()
-		l.file, l.repeats, l.inSplit = to.File, false, false
 	}
+	if to.File == l.file || l.file == "" && to.Offset > binlog.FirstOffset {
+		return r.reconnect(ctx, to)
+	}
+	if l.file != "" && to.Compare(binlog.Position{File: l.file}) < 0 {
+		return r.goesBack(to)
+	}
+	if start, open := r.open(); open {
+		r.noteUnfinished(start)
+	}
+	if err := r.endFile(ctx); err != nil {
+		return err
+	}
+	r.close()
+	l.file, l.state = to.File, judging
 	r.advance(to.Offset)
 	return nil
+}
+
+// reconnect follows a Rotate that stays in the primary's file.
+func (r *reader) reconnect(ctx context.Context, to binlog.Position) error {
+	l := &r.relay
+	l.file = to.File
+	if to.Offset >= l.next {
+		return r.leap(ctx, to.Offset)
+	}
+	if l.state == inSplit { // its pieces share one log_pos, so those that come again cannot be told
+		return r.goesBack(to)
+	}
+	r.note(Repeat, r.events.place(), "the replica fetched the events from %s on again; each is read once", to)
+	l.state = repeating
+	return nil
+}
+
+func (r *reader) goesBack(to binlog.Position) error {
+	return &Error{r.events.place(), "the relay log goes back to " + to.String() + ": read the files before and after this place apart"}
 }
 
 // leap goes forward in the primary's file, over events that the replica was not sent or did not keep.
@@ -194,7 +252,7 @@ func (r *reader) leap(ctx context.Context, to uint64) error {
 	if r.inUnit() {
 		return r.events.corrupt("the primary's bytes from %d to %d are missing from a transaction", l.next, to)
 	}
-	if l.started && l.next != 0 {
+	if l.started() && l.next != 0 {
 		r.noteGap(to)
 	}
 	r.advance(to)
@@ -218,7 +276,7 @@ func (r *reader) breakOff(ctx context.Context) error {
 func (r *reader) advance(to uint64) {
 	r.relay.next = to
 	if !r.inUnit() {
-		r.whole = binlog.Position{File: cmp.Or(r.relay.file, UnknownFile), Offset: to}
+		r.whole = r.relay.position()
 	}
 }
 
@@ -231,90 +289,122 @@ func (r *reader) relayEvent(ctx context.Context, e binlog.Event) error {
 	if l.format.Checksum && !e.ChecksumOK() {
 		return s.corrupt("the event here fails its checksum")
 	}
-	if l.repeats {
-		ahead := int32(e.LogPos() - uint32(l.next))
-		l.repeats = ahead < 0
-		if ahead <= 0 {
-			return nil
-		}
+	if l.passesRepeat(e) {
+		return nil
 	}
 	end, err := r.endOf(ctx, e)
 	if err != nil {
 		return err
 	}
-	pass := false
-	if !l.started {
-		pass, err = r.beforeStart(e)
+	if !l.started() {
+		err = r.seek(e)
 	}
-	if !pass && err == nil {
+	if err == nil {
+		err = r.visitPlace()
+	}
+	if err == nil && l.started() && r.visit == nil {
 		err = r.addRelayed(ctx, e)
 	}
 	r.advance(end)
 	return err
 }
 
-// endOf checks an event's log_pos against the last, and gives its true end.
-func (r *reader) endOf(ctx context.Context, e binlog.Event) (uint64, error) {
-	l, size := &r.relay, uint64(len(e))
-	if l.next == 0 && uint64(e.LogPos()) >= size {
-		l.next = uint64(e.LogPos()) - size
+// passesRepeat reports whether an event has been read before.
+func (l *relay) passesRepeat(e binlog.Event) bool {
+	if l.state != repeating {
+		return false
 	}
-	step := int64(int32(e.LogPos() - uint32(l.next)))
-	end, afterPiece := l.next+uint64(step), l.inSplit
-	l.inSplit = false
-	switch role := e.Role(l.format.Checksum); {
-	case step == int64(size), !l.started && step >= 0 && role == binlog.RoleRows:
-	case role == binlog.RoleRows && (step == 0 || afterPiece && step > 0):
-		// All pieces of a split but the last carry the event's start.
-		l.inSplit = step == 0
-	case step < int64(size) && (l.started || uint64(e.LogPos()) < size):
-		return 0, r.events.corrupt("the event here is %d bytes long and follows the primary's offset %d, but says that it ends at %d", size, l.next, e.LogPos())
-	case role == binlog.RoleTableMap && r.inUnit() && strings.Contains(l.format.Version, "MariaDB"):
-		// The replica did not ask for the Annotate_rows before it.
-	default:
-		return end, r.leap(ctx, end-size)
+	step := stepTo(e, l.next)
+	if step >= 0 {
+		l.state = judging
 	}
-	return end, nil
+	return step <= 0
 }
 
-// beforeStart reports whether an event lies before Options.From, or in a transaction whose start is in no file.
-func (r *reader) beforeStart(e binlog.Event) (bool, error) {
+// stepTo is how far past an offset an event says that it ends.
+func stepTo(e binlog.Event, from uint64) int64 { return int64(int32(e.LogPos() - uint32(from))) }
+
+// endOf checks an event's log_pos against the last, and gives its true end.
+func (r *reader) endOf(ctx context.Context, e binlog.Event) (uint64, error) {
+	l, size := &r.relay, int64(len(e))
+	believable := int64(e.LogPos()) >= size
+	if l.next == 0 && believable {
+		l.next = uint64(int64(e.LogPos()) - size)
+	}
+	step, role := stepTo(e, l.next), e.Role(l.format.Checksum)
+	end := l.next + uint64(step)
+	if l.takesPiece(role, step) || step == size {
+		return end, nil
+	}
+	if step < size && (l.started() || !believable) {
+		return 0, r.events.corrupt("the event here is %d bytes long and follows the primary's offset %d, but says that it ends at %d", size, l.next, e.LogPos())
+	}
+	if role == binlog.RoleTableMap && r.inUnit() && binlog.IsMariaDB(l.format.Version) {
+		return end, nil // the replica did not ask for the Annotate_rows before it
+	}
+	return end, r.leap(ctx, end-uint64(size))
+}
+
+// takesPiece reports whether an event may be a piece of a split. All pieces but the last carry the start of their event.
+func (l *relay) takesPiece(role binlog.Role, step int64) bool {
+	mayBePiece := role == binlog.RoleRows && step >= 0
+	if !l.started() { // the pieces before it are out of sight
+		return mayBePiece
+	}
+	if mayBePiece && step == 0 {
+		l.state = inSplit
+		return true
+	}
+	wasInSplit := l.state == inSplit
+	l.state = judging
+	return mayBePiece && wasInSplit
+}
+
+// seek starts the reading, unless an event lies before Options.From, or in a transaction whose start is in no file.
+func (r *reader) seek(e binlog.Event) error {
 	l := &r.relay
 	if before, err := r.passedOver(e, l.format.Checksum); before {
-		return true, err
+		return err
 	}
 	role := e.Role(l.format.Checksum)
-	if !l.headless && (role == binlog.RoleTableMap || role == binlog.RoleRows || role == binlog.RoleEnd) {
+	if l.state == seeking && (role == binlog.RoleTableMap || role == binlog.RoleRows || role == binlog.RoleEnd) {
 		r.note(Gap, r.events.place(), "it starts inside a transaction, which is left out: add the relay log before it")
-		l.headless = true
+		l.state = inTail
 	}
-	if l.headless && role != binlog.RoleBegin {
-		l.headless = role != binlog.RoleEnd
-		return true, nil
+	switch {
+	case l.state == seeking, role == binlog.RoleBegin:
+		l.state = judging
+	case role == binlog.RoleEnd:
+		l.state = seeking
 	}
-	l.started = true
-	return false, nil
+	return nil
 }
 
 func (r *reader) addRelayed(ctx context.Context, e binlog.Event) error {
 	l, s := &r.relay, &r.events
-	if !l.framed {
-		role := e.Role(l.format.Checksum)
-		l.framed = role == binlog.RoleBegin || role == binlog.RoleEnd
-		if role == binlog.RoleEnd {
-			const text = "the statements before this place are only the end of a transaction: add the relay log before it"
-			r.tell(Note{Kind: Gap, Place: s.place(), Text: text, Hole: true, Headless: true})
-		}
+	if l.firstBound == binlog.RoleOther {
+		r.lookForFirstBound(e.Role(l.format.Checksum))
 	}
-	switch {
-	case (l.moved || r.assembler == nil || r.offset != l.next) && !r.inUnit():
-		if err := r.begin(ctx, binlog.Position{File: cmp.Or(l.file, UnknownFile), Offset: l.next}, l.format, s.place()); err != nil {
+	goesOn := r.inUnit() || r.expects(l.position(), l.format) && r.repaired == l.inDetour
+	if !goesOn {
+		if err := r.begin(ctx, l.position(), l.format, s.place()); err != nil {
 			return err
 		}
-		l.moved, r.repaired = false, l.inDetour
-	case s.offset != l.follows:
+		r.repaired = l.inDetour
+	} else if s.offset != l.follows {
 		r.anchor(s.place())
 	}
 	l.follows = s.offset + uint64(len(e))
 	return r.add(ctx, e)
+}
+
+// lookForFirstBound finds out whether the first statements, which seemed to stand alone, had a BEGIN in an earlier file.
+func (r *reader) lookForFirstBound(role binlog.Role) {
+	if role == binlog.RoleBegin || role == binlog.RoleEnd {
+		r.relay.firstBound = role
+	}
+	if role == binlog.RoleEnd {
+		const text = "the statements before this place are only the end of a transaction: add the relay log before it"
+		r.tell(Note{Kind: Gap, Place: r.events.place(), Text: text, Hole: true, Headless: true})
+	}
 }

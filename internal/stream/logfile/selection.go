@@ -1,6 +1,7 @@
 package logfile
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"path/filepath"
@@ -9,6 +10,41 @@ import (
 
 	"binlogmend/internal/mysql/binlog"
 )
+
+// Narrow narrows files to those from one place to another, and sets From, Until and PrimaryFile
+// of the options to match. Each place is as for Between or, with relay logs, a position of the primary's.
+func Narrow(ctx context.Context, files []File, from, until binlog.Position, options *Options) ([]File, error) {
+	primaryFile := options.PrimaryFile
+	if isPrimarys(files, from) {
+		place, err := locate(ctx, files, from, atStart, *options)
+		if err != nil {
+			return nil, err
+		}
+		primaryFile, from = from.File, place
+	}
+	later, err := Between(files, from, binlog.Position{})
+	if err != nil {
+		return nil, err
+	}
+	options.From, options.PrimaryFile = from.Offset, primaryFile
+	if isPrimarys(files, until) {
+		until, err = locate(ctx, later, until, atEnd, *options)
+		if err != nil {
+			return nil, err
+		}
+	}
+	options.Until = until.Offset
+	return Between(files, from, until)
+}
+
+// isPrimarys reports whether a position names a file that can only be the primary's, behind some relay logs.
+func isPrimarys(files []File, at binlog.Position) bool {
+	name := baseName(at.File)
+	ownSeries := slices.ContainsFunc(files, func(f File) bool { return stemOf(f.Name) == stemOf(name) })
+	return numberOf(name) >= 0 && !ownSeries && slices.ContainsFunc(files, File.IsRelayLog)
+}
+
+func baseName(path string) string { return strings.TrimSuffix(filepath.Base(path), ".gz") }
 
 // Between narrows files to those from one place to another, each given as the
 // name of one of them and an offset in it. A zero position is no bound. The
@@ -32,12 +68,12 @@ func indexOf(files []File, name string, otherwise int) (int, error) {
 	if name == "" {
 		return otherwise, nil
 	}
-	base := strings.TrimSuffix(filepath.Base(name), ".gz")
+	base := baseName(name)
 	named := func(f File) bool { return f.Name == base }
 	i := slices.IndexFunc(files, named)
 	switch {
 	case i < 0:
-		return 0, fmt.Errorf("%s is not among the files to read", name)
+		return 0, fmt.Errorf("%q is not among the files to read: write FILE or FILE:OFFSET, such as %s:4", name, files[0].Name)
 	case slices.ContainsFunc(files[i+1:], named):
 		return 0, fmt.Errorf("several of the files to read are called %s: name one folder at a time", base)
 	case files[i].apart:

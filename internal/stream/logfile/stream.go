@@ -1,6 +1,7 @@
 package logfile
 
 import (
+	"cmp"
 	"context"
 
 	"binlogmend/internal/evidence/reading"
@@ -9,30 +10,53 @@ import (
 	"binlogmend/rewrite"
 )
 
-// judged feeds the primary's events to an Assembler, and remembers where they lay.
+// judged feeds the primary's events to a Driver, and remembers where they lay.
 type judged struct {
-	options   Options
-	assembler *stream.Assembler // nil after a break in the primary's log
-	batch     Batch
-	offset    uint64          // of the next event, by the assembler's count
-	whole     binlog.Position // the end of the last whole transaction
-	repaired  bool            // the events came through a detour, where the rules have done their work
+	options  Options
+	driver   *stream.Driver // nil after a break in the primary's log
+	batch    Batch
+	at       binlog.Position // of the next event, by the driver's count
+	format   *binlog.Format  // that the driver was last given
+	whole    binlog.Position // the end of the last whole transaction
+	repaired bool            // the events came through a detour, where the rules have done their work
 
-	noSchema   bool // a evidence has failed
-	lostSchema func(Place, error)
+	noSchema bool // the primary could not be asked
+	tell     func(Note)
 }
 
 // begin says where the next event stands. No unit may be open.
 func (s *judged) begin(ctx context.Context, at binlog.Position, format *binlog.Format, place Place) error {
-	if err := s.flush(ctx); err != nil {
+	if s.driver == nil {
+		s.driver = stream.NewDriver(s.judge(at.File), binlog.Position{}, s.deliver)
+	}
+	if err := s.driver.Begin(ctx, at, format); err != nil {
 		return err
 	}
-	if s.assembler == nil {
-		s.assembler = stream.NewAssembler(s.judge(at.File), binlog.Position{})
-	}
-	s.assembler.BeginFile(at, format)
-	s.offset, s.batch.anchors = at.Offset, append(s.batch.anchors[:0], anchor{at.Offset, place})
+	s.at, s.format = at, format
+	s.batch.anchors = append(s.batch.anchors[:0], anchor{at.Offset, place})
 	return nil
+}
+
+// expects reports whether the driver takes the next event to be at that position, in that format.
+func (s *judged) expects(at binlog.Position, format *binlog.Format) bool {
+	return s.driver != nil && s.at == at && s.format == format
+}
+
+func (s *judged) deliver(b *stream.Batch) error {
+	if len(b.Units) == 0 {
+		return nil
+	}
+	s.batch.Batch = b
+	if !s.batch.Relay {
+		s.whole = b.Next
+	}
+	for _, note := range s.batch.Incidents() {
+		s.tell(note)
+	}
+	if s.options.Batch == nil {
+		return nil
+	}
+	return s.options.Batch(&s.batch)
 }
 
 func (s *judged) judge(file string) stream.Judge {
@@ -78,7 +102,8 @@ func (w optionalEvidence) Narrow(ctx context.Context, statement *reading.Stateme
 			return err
 		}
 		s.noSchema = true
-		s.lostSchema(s.batch.Locate(statement.Start), err)
+		text := "the primary could not be asked for its schema, so from here only bytes, rules and decisions count: " + err.Error()
+		s.tell(Note{Kind: NoSchema, Place: s.batch.Locate(statement.Start), Text: text})
 	}
 	statement.Notes = append(statement.Notes, "the primary could not be asked for its schema")
 	return nil
@@ -86,74 +111,52 @@ func (w optionalEvidence) Narrow(ctx context.Context, statement *reading.Stateme
 
 // anchor notes the place of the next event, where it does not follow the last.
 func (s *judged) anchor(place Place) {
-	s.batch.anchors = append(s.batch.anchors, anchor{s.offset, place})
+	s.batch.anchors = append(s.batch.anchors, anchor{s.at.Offset, place})
 }
 
 func (s *judged) add(ctx context.Context, e binlog.Event) error {
-	for {
-		taken, err := s.assembler.Add(ctx, e)
-		if err == nil && s.assembler.Full() {
-			err = s.flush(ctx)
-		}
-		if taken || err != nil {
-			s.offset += uint64(len(e))
-			return err
-		}
-	}
+	s.at.Offset += uint64(len(e))
+	return s.driver.Add(ctx, e)
 }
 
 // open gives the place of the unit that is being read, if there is one.
 func (s *judged) open() (Place, bool) {
-	if s.assembler != nil {
-		if start, open := s.assembler.Open(); open {
-			return s.batch.Locate(start.Offset), true
-		}
+	if !s.inUnit() {
+		return Place{}, false
 	}
-	return Place{}, false
+	start, _ := s.driver.Open()
+	return s.batch.Locate(start.Offset), true
 }
 
 func (s *judged) inUnit() bool {
-	if s.assembler == nil {
+	if s.driver == nil {
 		return false
 	}
-	_, open := s.assembler.Open()
+	_, open := s.driver.Open()
 	return open
 }
 
 // flush hands out the whole units.
 func (s *judged) flush(ctx context.Context) error {
-	if s.assembler == nil || !s.assembler.Ready() {
+	if s.driver == nil {
 		return ctx.Err()
 	}
-	defer s.assembler.Clear()
-	s.batch.Batch = s.assembler.Batch()
-	if !s.batch.Relay {
-		s.whole = s.batch.Next
-	}
-	if s.options.Batch != nil {
-		if err := s.options.Batch(&s.batch); err != nil {
-			return err
-		}
-	}
-	return ctx.Err()
+	return cmp.Or(s.driver.Flush(), ctx.Err())
 }
 
 // endFile judges the open unit as one that a crash cut short.
 func (s *judged) endFile(ctx context.Context) error {
-	if s.assembler == nil {
+	if s.driver == nil {
 		return nil
 	}
-	if err := s.assembler.EndFile(ctx); err != nil {
-		return err
-	}
-	return s.flush(ctx)
+	return cmp.Or(s.driver.EndFile(ctx), ctx.Err())
 }
 
-// close drops the open unit. What comes next gets a new assembler, since the
+// close drops the open unit. What comes next gets a new driver, since the
 // old one's evidence must not believe that it saw all that lay between.
 func (s *judged) close() {
-	if s.assembler != nil {
-		s.assembler.Close()
-		s.assembler = nil
+	if s.driver != nil {
+		s.driver.Close()
+		s.driver = nil
 	}
 }
