@@ -12,6 +12,7 @@ import (
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/stream"
 	"binlogmend/internal/stream/logfile"
+	"binlogmend/internal/terminal"
 	"binlogmend/rewrite"
 )
 
@@ -24,6 +25,8 @@ type Result struct {
 	Replay []string `json:"replay"`
 	// StopPosition, unless 0, is where that hole lies in the last of them.
 	StopPosition uint64 `json:"stop_position,omitempty"`
+	// SkipGTIDs is set if the replay needs that option of MySQL's newer mysqlbinlog: the logs are from before GTIDs, and so may be their target.
+	SkipGTIDs bool `json:"skip_gtids,omitempty"`
 	// Warnings say why Replay is not all that was written.
 	Warnings []string `json:"warnings"`
 
@@ -47,7 +50,7 @@ type Stop struct {
 	Place   logfile.Place // of the event, on disk
 }
 
-func (s *Stop) Error() string { return s.Refusal.Error() }
+func (s *Stop) Error() string { return terminal.Escape(s.Refusal.Error()) }
 
 // Run repairs files into the folder dir. It sets the Batch, Finding and Note of options itself.
 // After an error, which may be a *Stop or a *logfile.Error, dir is as it was.
@@ -100,7 +103,7 @@ type fixer struct {
 	next      int    // the first of the inputs that has no output yet
 	path      string // of the input whose output is open
 	out       output
-	end       uint64 // in a binlog, where the last unit ended
+	end       uint64 // in a binlog, the offset at which the last unit ended
 	positions positions
 	hole      *hole // the first
 	result    Result
@@ -151,8 +154,8 @@ func (f *fixer) unit(b *logfile.Batch, u *stream.Unit) error {
 	}
 	f.passHole(place)
 	primary := binlog.Position{File: b.File, Offset: u.Start}
-	f.positions.add(f.out.name, place.Offset, f.out.offset, primary)
-	f.end = u.End
+	f.positions.add(f.out.label, place.Offset, f.out.offset, primary)
+	f.end = place.Offset + u.End - u.Start
 	for _, rule := range verdict.Stray {
 		f.result.StrayRules = append(f.result.StrayRules, rule.Line)
 	}
@@ -201,7 +204,7 @@ func (f *fixer) closeFile(format *binlog.Format) error {
 		f.out.describe(format)
 	}
 	if !f.out.relay && f.end != 0 {
-		f.positions.add(f.out.name, f.end, f.out.offset, binlog.Position{File: f.out.name, Offset: f.end})
+		f.positions.add(f.out.label, f.end, f.out.offset, binlog.Position{File: f.out.name, Offset: f.end})
 	}
 	return f.out.close()
 }
@@ -221,7 +224,7 @@ func (f *fixer) finish(summary *logfile.Summary) error {
 		f.out.describe(format)
 	}
 	if last.Relay && summary.Next.File != "" {
-		f.positions.add(last.Name, last.End, f.out.offset, summary.Next)
+		f.positions.add(f.out.label, last.End, f.out.offset, summary.Next)
 		f.result.Next = summary.Next.String()
 	}
 	if err := f.closeFile(format); err != nil {

@@ -9,12 +9,14 @@ import (
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/stream"
 	"binlogmend/internal/stream/logfile"
+	"binlogmend/internal/terminal"
 )
 
 // output is the binlog being written. Each event gets the log_pos of its own end.
 type output struct {
 	buffered
 	name   string
+	label  string // the name, safe for a table of text
 	offset uint64
 	format *binlog.Format // nil until a Format_description has been written
 	relay  bool           // its input is a relay log, whose own events are not copied
@@ -26,7 +28,8 @@ func (o *output) open(s *stage, input logfile.File) error {
 	if err := o.create(s, input.Name); err != nil {
 		return err
 	}
-	o.name, o.format, o.relay = input.Name, nil, true
+	o.name, o.label = input.Name, terminal.Escape(input.Name)
+	o.format, o.relay = nil, true
 	o.buf, o.offset = append(o.buf, binlog.Magic...), binlog.FirstOffset
 	return nil
 }
@@ -103,7 +106,8 @@ func (o *output) events(data []byte, more bool) int {
 			break
 		}
 		o.offset += uint64(size)
-		if closes := endsStatement[next] && lacksEnd(e[:size]); closes || e.LogPos() != uint32(o.offset) {
+		closes := endsStatement[next] && lacksEnd(e[:size])
+		if closes || e.LogPos() != uint32(o.offset) {
 			e = o.buf[start+n:][:size]
 			o.mend(e, closes)
 			if o.format.Checksum {

@@ -4,6 +4,7 @@ import (
 	"strconv"
 
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/terminal"
 )
 
 // positionsName is the file that leads from old positions to new.
@@ -13,6 +14,8 @@ const positionsName = "positions.tsv"
 type positions struct {
 	buffered
 	primary bool // there are relay logs, so lines also have the primary's position
+
+	file, label string // the primary's latest file, and its name made safe for a table of text
 }
 
 func (p *positions) open(s *stage, primary bool) error {
@@ -35,7 +38,10 @@ func (p *positions) add(file string, old, moved uint64, primary binlog.Position)
 		line = strconv.AppendUint(line, moved, 10)
 	}
 	if p.primary {
-		line = append(append(append(line, '\t'), primary.File...), ':')
+		if primary.File != p.file {
+			p.file, p.label = primary.File, terminal.Escape(primary.File)
+		}
+		line = append(append(append(line, '\t'), p.label...), ':')
 		line = strconv.AppendUint(line, primary.Offset, 10)
 	}
 	p.buf = append(line, '\n')

@@ -93,7 +93,14 @@ func (f *fixer) planReplay(summary *logfile.Summary) {
 		end = 0 // mysqlbinlog refuses a file with no event
 	}
 	r.Replay = r.Files[:end:end]
+	r.SkipGTIDs = slices.ContainsFunc(summary.Files[:end], func(e logfile.Extent) bool { return e.Format != nil && BeforeGTIDs(e.Format.Version) })
 	if len(r.Warnings) > 0 {
 		r.Next = ""
 	}
 }
+
+// BeforeGTIDs reports whether a server refuses the SET GTID_NEXT that the mysqlbinlog of MySQL 5.6 and later prints.
+func BeforeGTIDs(version string) bool { return binlog.ParseVersion(version) < 50600 }
+
+// SkipGTIDs is the option against that. With "loose", a mysqlbinlog that has no such option only warns.
+const SkipGTIDs = "--loose-skip-gtids"

@@ -37,7 +37,7 @@ func printed(t *testing.T, result *fix.Result) (text, line string) {
 	if err := result.WriteText(&out); err != nil {
 		t.Fatal(err)
 	}
-	_, line, _ = strings.Cut(out.String(), "  mysqlbinlog ")
+	_, line, _ = strings.Cut(out.String(), "  mysqlbinlog --loose-skip-gtids ")
 	line, _, _ = strings.Cut(line, " | mysql")
 	words := strings.Fields(line)
 	for i, word := range words {

@@ -3,19 +3,20 @@ package fix
 import (
 	"fmt"
 	"io"
-	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
 
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/stream/logfile"
+	"binlogmend/internal/terminal"
 )
 
 // WriteText writes the result for a person.
 func (r *Result) WriteText(w io.Writer) error {
 	var t strings.Builder
-	fmt.Fprintf(&t, "Wrote %s with %s, and %s.\n", plural(uint64(len(r.Files)), "file"), plural(r.Transactions, "transaction"), r.Positions)
+	fmt.Fprintf(&t, "Wrote %s with %s, and %s.\n", plural(uint64(len(r.Files)), "file"), plural(r.Transactions, "transaction"), terminal.Escape(r.Positions))
 	if r.Repaired == 0 {
 		t.WriteString("No statement had a bad id.\n")
 	} else {
@@ -25,7 +26,7 @@ func (r *Result) WriteText(w io.Writer) error {
 		fmt.Fprintf(&t, "Supplied the missing end flag of %s, which mysqlbinlog needs.\n", plural(r.Closed, "statement"))
 	}
 	for _, at := range r.Skipped {
-		fmt.Fprintf(&t, "A rule left out the transaction at %s.\n", at)
+		fmt.Fprintf(&t, "A rule left out the transaction at %s.\n", terminal.Escape(at))
 	}
 	for _, line := range r.StrayRules {
 		fmt.Fprintf(&t, "Note: the rule on line %d points at no event that it could apply to.\n", line)
@@ -39,7 +40,7 @@ func (r *Result) WriteText(w io.Writer) error {
 	if next, err := binlog.ParsePosition(r.Next); err == nil && next.File == logfile.UnknownFile {
 		fmt.Fprintf(&t, "The primary's log goes on at offset %d, in a file that these relay logs do not name.\n", next.Offset)
 	} else if err == nil {
-		fmt.Fprintf(&t, "The primary's log then goes on at %s. That is the position for CHANGE MASTER.\n", next)
+		fmt.Fprintf(&t, "The primary's log then goes on at %s. That is the position for CHANGE MASTER.\n", terminal.Escape(r.Next))
 	}
 	_, err := io.WriteString(w, t.String())
 	return err
@@ -48,7 +49,7 @@ func (r *Result) WriteText(w io.Writer) error {
 func (r *Result) writeReplay(t *strings.Builder) {
 	t.WriteString("\n")
 	for _, warning := range r.Warnings {
-		fmt.Fprintf(t, "WARNING: %s.\n", warning)
+		fmt.Fprintf(t, "WARNING: %s.\n", terminal.Escape(warning))
 	}
 	switch {
 	case len(r.Replay) == 0 && len(r.Warnings) == 0:
@@ -57,6 +58,15 @@ func (r *Result) writeReplay(t *strings.Builder) {
 	case len(r.Replay) == 0:
 		t.WriteString("Do NOT replay these files as they are.\n")
 		return
+	}
+	if r.SkipGTIDs {
+		t.WriteString("Take the mysqlbinlog of MySQL 5.1 to 5.7; MariaDB's serves only a MariaDB target. From 5.6 on it needs --skip-gtids\n" +
+			"for an older target, and the older ones only warn of that option as it is spelled below.\n")
+	}
+	switch {
+	case slices.ContainsFunc(r.Notes, func(n logfile.Note) bool { return n.Kind == logfile.Incident }):
+		t.WriteString("Do NOT replay all of these files: no replay gives the changes that the primary did not log, and it fails at the Incident.\n" +
+			"To go on regardless, run fix again with --from the next transaction. This replays only what comes before the first hole:\n")
 	case len(r.Warnings) > 0:
 		t.WriteString("Do NOT replay all of these files: transactions may be missing in the middle. Find them, and run fix again.\n" +
 			"This replays only what comes before the first hole:\n")
@@ -64,6 +74,9 @@ func (r *Result) writeReplay(t *strings.Builder) {
 		t.WriteString("Replay them in one session:\n")
 	}
 	t.WriteString("  mysqlbinlog")
+	if r.SkipGTIDs {
+		t.WriteString(" " + SkipGTIDs)
+	}
 	if r.StopPosition != 0 {
 		fmt.Fprintf(t, " --stop-position=%d", r.StopPosition)
 	}
@@ -71,18 +84,9 @@ func (r *Result) writeReplay(t *strings.Builder) {
 		if strings.HasPrefix(path, "-") {
 			path = "./" + path
 		}
-		t.WriteString(" " + shellWord(path))
+		t.WriteString(" " + terminal.ShellWord(path))
 	}
 	t.WriteString(" | mysql\n")
 }
 
 func plural(n uint64, thing string) string { return english.Plural(int(n), thing, "") }
-
-var plainWord = regexp.MustCompile(`^[\w./+:@%=,-]+$`)
-
-func shellWord(word string) string {
-	if plainWord.MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-}
