@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"binlogmend/internal/terminal/toolkit"
 	"binlogmend/rewrite"
 )
 
@@ -80,7 +81,16 @@ func (t *tally) finishTables() {
 			flushable = append(flushable, name)
 		}
 	}
-	r.Suspects, r.Checksum, r.Flush = names(suspects), statement("CHECKSUM TABLE", suspects), statement("FLUSH LOCAL TABLES", flushable)
+	r.suspects, r.Suspects = suspects, names(suspects)
+	r.Checksum, r.Flush = statement("CHECKSUM TABLE", suspects), statement("FLUSH LOCAL TABLES", flushable)
+	r.NamePrimary("")
+}
+
+// NamePrimary puts the primary's address into the commands of the report.
+func (r *Report) NamePrimary(address string) {
+	if len(r.suspects) > 0 {
+		r.ChecksumCommand, r.SyncCommand = toolkit.Commands(toolkit.Server{Address: address}, toolkit.Server{}, r.suspects)
+	}
 }
 
 // statement is SQL about tables, or "" if there are none.

@@ -4,6 +4,7 @@ package scan
 import (
 	"time"
 
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/stream/logfile"
 )
 
@@ -39,11 +40,16 @@ type Report struct {
 	// SuspectsIncomplete is set if some rows name no table.
 	SuspectsIncomplete bool   `json:"suspects_incomplete"`
 	Checksum           string `json:"checksum,omitempty"` // the statement that sums the suspects
-	Flush              string `json:"flush,omitempty"`    // the statement that gives the tables sound ids
-	NeedsRestart       bool   `json:"needs_restart"`      // ids have passed 2^32, which no flush cures
+	// ChecksumCommand and SyncCommand are the shell lines that compare the suspects on busy servers, and cure them.
+	ChecksumCommand string `json:"checksum_command,omitempty"`
+	SyncCommand     string `json:"sync_command,omitempty"`
+	Flush           string `json:"flush,omitempty"` // the statement that gives the tables sound ids
+	NeedsRestart    bool   `json:"needs_restart"`   // ids have passed 2^32, which no flush cures
 
 	Notes  []logfile.Note   `json:"notes"`
 	Errors []*logfile.Error `json:"errors"`
+
+	suspects []binlog.TableName
 }
 
 // Spot is where something was found.
@@ -74,10 +80,11 @@ type Table struct {
 	flushable, suspect bool
 }
 
-// Cause is the last ALTER of a table before its first bad id.
+// Cause is the last statement before a table's first id 0 that can have given it that id.
 type Cause struct {
 	Spot
-	Statement string `json:"statement"`
+	Statement string    `json:"statement"`
+	Kind      CauseKind `json:"kind"`
 }
 
 // Damage counts the statements with one kind of damage. A statement may have several.

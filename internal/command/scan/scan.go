@@ -42,7 +42,7 @@ func Files(ctx context.Context, files []logfile.File, options logfile.Options) (
 		read := 1 + max(slices.IndexFunc(files, func(f logfile.File) bool { return f.Path == corrupt.Path }), len(summary.Files)-1, 0)
 		done, files = done+logfile.TotalSize(files[:read]), files[read:]
 		options.From, options.PrimaryFile = 0, ""
-		t.settleCauses(math.MaxUint64)
+		t.blame(math.MaxUint64, 0)
 	}
 	return t.finish(), nil
 }
@@ -75,7 +75,9 @@ func Primary(ctx context.Context, primary *primary.Server, judge stream.Judge, f
 			if files := t.report.Files; len(files) == 0 || files[len(files)-1] != b.File {
 				t.report.Files = append(files, b.File)
 			}
-			err = t.batch(ctx, logfile.InPlace(b))
+			placed := logfile.InPlace(b)
+			t.report.Notes = append(t.report.Notes, placed.Incidents()...)
+			err = t.batch(ctx, placed)
 			progress(int64(t.report.Bytes), total)
 		}
 		switch corrupt, isCorrupt := errors.AsType[*logfile.Error](err); {

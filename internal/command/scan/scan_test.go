@@ -123,6 +123,43 @@ func TestTheCauseIsTheLastAlterBefore(t *testing.T) {
 	}
 }
 
+func TestNoInnocentStatementIsBlamed(t *testing.T) {
+	const alter, copying, hotcopy = "ALTER TABLE t COMMENT 'x'", "ALTER TABLE t ADD c INT", "FLUSH TABLES /*!32323 `shop`.`u`, `shop`.`t` */"
+	write := func(id uint64, thread, secondsLater uint32) forge.Workload {
+		return func(l *forge.Log, n int) {
+			table, own := forge.NewTable(id, "t", forge.Key), l.Thread
+			l.Thread, l.Timestamp = thread, l.Timestamp+secondsLater
+			l.Transaction([]*forge.Table{table}, table.Insert(forge.Int32(n)))
+			l.Thread = own
+		}
+	}
+	const same, other = 7, 8 // sessions
+	for name, c := range map[string]struct {
+		before []forge.Workload
+		writer uint32
+		want   string
+	}{
+		"mysqlhotcopy after an ALTER":         {[]forge.Workload{query(alter), query(hotcopy)}, other, hotcopy},
+		"every table":                         {[]forge.Workload{query(alter), query("FLUSH TABLES")}, other, "FLUSH TABLES"},
+		"an ALTER after a flush":              {[]forge.Workload{query("FLUSH TABLES"), write(9, same, 0), query(alter)}, other, alter},
+		"a real id after a flush":             {[]forge.Workload{query("FLUSH TABLES"), write(9, same, 0)}, other, ""},
+		"a real id later":                     {[]forge.Workload{query(alter), write(9, other, 1)}, other, ""},
+		"a real id from before the ALTER":     {[]forge.Workload{query(alter), write(9, other, 0)}, other, alter},
+		"two real ids of one session":         {[]forge.Workload{query(alter), write(9, other, 0), write(9, other, 0)}, other, ""},
+		"a table that was made anew":          {[]forge.Workload{query(alter), query("DROP TABLE t")}, other, ""},
+		"a copying ALTER":                     {[]forge.Workload{query(alter), query(copying)}, other, ""},
+		"a copying ALTER in the same session": {[]forge.Workload{query(copying)}, same, copying},
+	} {
+		r, got := scanFolder(t, binlogs(t, forge.File(false, "next", append(c.before, write(0, c.writer, 0))...))), ""
+		if cause := r.Tables[0].Cause; cause != nil {
+			got = cause.Statement
+		}
+		if got != c.want {
+			t.Errorf("%s: the cause is %q, want %q", name, got, c.want)
+		}
+	}
+}
+
 func TestASkippedTransactionStillCounts(t *testing.T) {
 	file := forge.File(false, "next", query("ALTER TABLE outbox COMMENT 'x'"), forge.Twins, forge.Colliding)
 	events := forge.Events(file)

@@ -35,8 +35,8 @@ type tally struct {
 	batches uint64
 
 	tables    map[rewrite.Table]*Table
-	unsettled []rewrite.Table // new tables, until the batch shows which ALTERs came before
-	alters    alters
+	unblamed  []rewrite.Table // new tables, until the batch shows which statements came before
+	causes    causes
 	damage    [kinds]Count
 	repairs   [skipped + 1]Count
 	stops     map[string]*Stop
@@ -126,7 +126,8 @@ func (t *tally) tablesOf(bad []rewrite.BadID) []*Table {
 		table := t.tables[b.Table]
 		if table == nil {
 			table = &Table{Table: b.Table.String(), ID: b.ID}
-			t.tables[b.Table], t.unsettled = table, append(t.unsettled, b.Table)
+			t.tables[b.Table] = table
+			t.unblamed = append(t.unblamed, b.Table)
 		}
 		t.lastTables = append(t.lastTables, table)
 	}
@@ -161,6 +162,9 @@ func (t *tally) batch(ctx context.Context, b *logfile.Batch) error {
 	for i := range b.Units {
 		u := &b.Units[i]
 		t.report.Bytes += u.End - u.Start
+		if u.Kind == stream.FileStart && b.Format.AfterStart() {
+			t.causes = causes{}
+		}
 		if u.Kind != stream.Transaction {
 			continue
 		}
@@ -174,10 +178,9 @@ func (t *tally) batch(ctx context.Context, b *logfile.Batch) error {
 				return err
 			}
 		}
-		if len(t.unsettled) > 0 {
-			t.settleCauses(u.End)
+		if err := t.followCauses(b, u); err != nil {
+			return err
 		}
-		t.lookForAlter(b, u)
 	}
 	return nil
 }
@@ -208,33 +211,57 @@ func (t *tally) review(ctx context.Context, b *logfile.Batch, u *stream.Unit) er
 	return err
 }
 
-// settleCauses finds the cause of each new table that was first seen before an offset of the batch.
-func (t *tally) settleCauses(offset uint64) {
-	t.unsettled = slices.DeleteFunc(t.unsettled, func(name rewrite.Table) bool {
+// followCauses blames the new tables of a unit on what came before it, and then takes note of the unit itself.
+func (t *tally) followCauses(b *logfile.Batch, u *stream.Unit) error {
+	checksum := b.Format.Checksum
+	offset, opening := b.Opening(u)
+	alone := opening != nil && opening.Type() == binlog.QueryEvent && opening.Role(checksum) == binlog.RoleQuery
+	if alone {
+		q, _ := binlog.ParseQuery(opening, checksum) // a malformed one has no text
+		t.causes.statement(q, sighting{binlog.Position{File: b.File, Offset: offset}, b.Locate(offset), t.batches, opening.Timestamp()})
+		return nil
+	}
+	if !t.causes.pending() {
+		t.blame(u.End, 0)
+		return nil
+	}
+	var thread uint32
+	look := func(e binlog.Event) {
+		if e.Type() == binlog.TableMapEvent {
+			t.causes.mapped(e, checksum, thread)
+		} else if e.Type() == binlog.QueryEvent && thread == 0 {
+			q, _ := binlog.ParseQuery(e, checksum)
+			thread = q.Thread
+			t.blame(u.End, thread)
+		}
+	}
+	defer func() { t.blame(u.End, thread) }() // if no BEGIN has named the session
+	events := b.Original(u)
+	for _, e := range binlog.Events(events.Bytes) {
+		look(e)
+	}
+	if events.Spilled == nil {
+		return nil
+	}
+	spilled := binlog.NewScanner(events.Reader())
+	for _, e := range spilled.Heads() {
+		look(e)
+	}
+	return spilled.Err()
+}
+
+// blame finds the cause of each new table that was first seen before an offset of the batch, in that session.
+func (t *tally) blame(offset uint64, thread uint32) {
+	t.unblamed = slices.DeleteFunc(t.unblamed, func(name rewrite.Table) bool {
 		table := t.tables[name]
 		if table.first.at.Offset >= offset {
 			return false
 		}
-		if alter, found := t.alters.last(name); found && table.ID == 0 {
-			table.Cause = &Cause{t.spot(&alter.sighting), alter.statement}
+		if s := t.causes.of(name, thread); s != nil && table.ID == 0 {
+			table.Cause = &Cause{t.spot(&s.sighting), s.statement, s.kind}
 		}
 		return true
 	})
-}
-
-// lookForAlter looks at a unit that is no transaction. One that spilled is too large to be an ALTER.
-func (t *tally) lookForAlter(b *logfile.Batch, u *stream.Unit) {
-	offset := u.Start
-	for rest := b.Original(u).Bytes; len(rest) > 0; {
-		e := binlog.Event(rest[:binlog.Event(rest).Size()])
-		if role := e.Role(b.Format.Checksum); role != binlog.RolePrefix {
-			if role == binlog.RoleQuery && e.Type() == binlog.QueryEvent {
-				t.alters.note(e, b.Format.Checksum, sighting{binlog.Position{File: b.File, Offset: offset}, b.Locate(offset), t.batches, e.Timestamp()})
-			}
-			return
-		}
-		rest, offset = rest[len(e):], offset+uint64(len(e))
-	}
 }
 
 func (t *tally) spot(s *sighting) Spot {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -11,12 +12,14 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
+
+	"binlogmend/internal/terminal"
 )
 
 // PastAStop is the way on from a stop.
 func PastAStop(position string) string {
 	return "With --config, the primary's schema may settle a stop, and a rule can. For the choices, run:\n" +
-		"  binlogmend explain --config FILE " + position + " [FILES...]"
+		"  binlogmend explain --config FILE " + terminal.ShellWord(position) + " [FILES...]"
 }
 
 var verdicts = map[Verdict]string{
@@ -45,9 +48,7 @@ type page struct{ *tabwriter.Writer }
 // line writes cells. Names and statements come from the log, so nothing in them may steer a terminal.
 func (p page) line(cells ...string) {
 	for i, cell := range cells {
-		if strings.ContainsFunc(cell, func(r rune) bool { return !strconv.IsGraphic(r) }) {
-			cells[i] = strconv.QuoteToGraphic(cell)
-		}
+		cells[i] = terminal.Escape(cell)
 	}
 	fmt.Fprintln(p, strings.Join(cells, "\t"))
 }
@@ -88,21 +89,22 @@ func (p page) tables(tables []*Table) {
 	for _, t := range tables {
 		p.row(t.Table, number(t.ID), number(t.Count.Count), number(t.Collisions), t.First.String(), t.Last.String())
 	}
-	titled := false
+	if slices.ContainsFunc(tables, func(t *Table) bool { return t.ID == 0 }) {
+		p.section("Caused by:")
+	}
 	for _, t := range tables {
-		if t.ID != 0 {
-			continue
-		}
-		if !titled {
-			p.section("Caused by:")
-		}
-		titled = true
-		if t.Cause == nil {
-			p.row(t.Table, "an ALTER that is not in these files")
-		} else {
-			p.row(t.Table, t.Cause.String(), t.Cause.Time.Format(time.DateTime), t.Cause.Statement)
+		if t.Cause != nil {
+			p.row(t.Table, t.Cause.String(), t.Cause.Time.Format(time.DateTime), t.Cause.Statement+circumstances[t.Cause.Kind])
+		} else if t.ID == 0 {
+			p.row(t.Table, "a statement that is not in these files: it came earlier, or was not logged")
 		}
 	}
+}
+
+// circumstances are what the log does not show of a cause, for LOCK TABLES is never logged.
+var circumstances = map[CauseKind]string{
+	FlushUnderLock: "  (under LOCK TABLES, as mysqlhotcopy runs it)",
+	DDLUnderLock:   "  (under LOCK TABLES)",
 }
 
 func (p page) outcomes(r *Report) {
@@ -138,14 +140,17 @@ func (p page) outcomes(r *Report) {
 func (p page) advice(r *Report) {
 	if r.Checksum != "" {
 		p.section("A replica with no proxy may hold these tables wrongly, with no error. Compare it with the primary:")
-		p.row(r.Checksum + ";")
+		p.row(terminal.Statement(r.Checksum))
+		p.line("On busy servers, or those of different versions, compare them with Percona Toolkit. The second line prints the cure:")
+		p.row(r.ChecksumCommand)
+		p.row(r.SyncCommand)
 	}
 	if r.SuspectsIncomplete {
 		p.section("Rows with no Table_map name no table, so such a replica may lack rows in any table. Compare them all.")
 	}
 	if r.Flush != "" {
-		p.section("To end it, run this on the primary. It is not logged, and the next such ALTER brings the bug back:")
-		p.row(r.Flush + ";")
+		p.section("To end it, run this on the primary. It is not logged, and the next such statement brings the bug back:")
+		p.row(terminal.Statement(r.Flush))
 	}
 	if r.NeedsRestart {
 		p.section("Only a restart of the primary brings its ids back under 2^32.")
