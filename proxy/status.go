@@ -36,7 +36,7 @@ func (p *Proxy) logWaits() {
 		if !entry.dueForLog(stop.Cause(r.Waiting), outlook.now) {
 			continue
 		}
-		log := p.log.With("replica", r.Address, "server_id", r.ServerID, "at", r.Position, "lag_seconds", r.LagSeconds)
+		log := p.log.With("replica", r.Address, "server_id", r.ServerID, "at", r.Position, "lag_seconds", int64(r.LagSeconds))
 		if r.Waiting == "" {
 			log.Info("a replica waits no longer")
 		} else {
