@@ -2,12 +2,14 @@ package proxy
 
 import (
 	"log/slog"
+	"strings"
 	"sync"
 	"sync/atomic"
 
 	"binlogmend/internal/monitor"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/primary/heal"
+	"binlogmend/internal/terminal"
 	"binlogmend/rewrite"
 )
 
@@ -100,7 +102,7 @@ func cure(table rewrite.Table, id uint64) string {
 	if id >= firstWideID {
 		return ""
 	}
-	return heal.Statement(table)
+	return strings.TrimSuffix(terminal.Statement(heal.Statement(table)), ";")
 }
 
 func (b *badTables) list() (tables []monitor.BadTable) {

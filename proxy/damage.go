@@ -26,7 +26,7 @@ type damage struct {
 	healing   func() bool
 	heal      func(rewrite.Table)
 
-	repairs [len(repairKinds)][rewrite.ByRule + 1]atomic.Uint64
+	repairs [len(repairKinds)][rewrite.ByWitness + 1]atomic.Uint64
 	// noted holds, for history and for live traffic, the maps of the last statement. Their repeats cost nothing.
 	noted [2]atomic.Pointer[rewrite.BadID]
 

@@ -46,7 +46,7 @@ func (s *session) dump(ctx context.Context, request wire.DumpRequest) {
 
 // isReplica tells those who mean to keep up from doctor's probes, mysqlbinlog and other one-off readers.
 func (s *session) isReplica(request wire.DumpRequest) bool {
-	return request.Waits() || s.server && request.ServerID != 0
+	return request.Waits() && !s.isMysqlbinlog() || s.server && request.ServerID != 0
 }
 
 var errOver = errors.New("the replica has left, or the proxy is ending")
@@ -126,6 +126,10 @@ func (s *session) openReader(ctx context.Context, from binlog.Position, checked 
 	setup := s.proxy.setup
 	if checked {
 		return setup.Source.Follow(ctx, from, 0, setup.Judge)
+	}
+	from, err := s.dumpStart(ctx, from)
+	if err != nil {
+		return nil, err
 	}
 	return setup.Source.CatchUp(ctx, from, setup.Judge)
 }

@@ -32,6 +32,7 @@ type Proxy struct {
 	healer    *heal.Healer
 	damage    *damage
 	badTables *badTables
+	sessions  connectionList
 	roster    roster
 	health    health
 
@@ -49,6 +50,7 @@ func New(cfg *config.Config, log *slog.Logger) (*Proxy, error) {
 	if err := p.setup.Judge.Storage.Check(); err != nil {
 		log.Warn("a transaction larger than limits.memory would stop the replicas", "cause", err)
 	}
+	p.setup.Decisions.KeepProofs(log)
 	p.healer = heal.New(p.setup.Primary.Connect, log)
 	p.badTables = &badTables{log: log, tables: map[string]*badTable{}}
 	p.damage = newDamage(log, p.badTables, func() bool { return p.config.Load().Heal }, p.healer.Request)

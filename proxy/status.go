@@ -68,7 +68,18 @@ func (v view) Status() monitor.Status {
 		DumpThreads: dumps, FeedBytes: v.feed.Size(), SpillBytes: v.setup.Judge.Storage.Spilled(), Repairs: v.damage.counts(),
 	}
 	s.Stops, s.Totals.Stops = v.roster.history()
+	s.Decisions = v.countDecisions()
 	return s
+}
+
+func (v view) countDecisions() map[string]uint64 {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	counts, err := v.setup.Decisions.Counts(ctx)
+	if err != nil {
+		v.log.Warn("cannot count the decisions", "cause", err)
+	}
+	return counts
 }
 
 // furthest brings the primary's position, which is asked for only every few seconds, up to those of its live replicas.

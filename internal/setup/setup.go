@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"binlogmend/config"
+	"binlogmend/internal/evidence/decisions"
 	"binlogmend/internal/evidence/schema"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/mysql/wire"
@@ -21,6 +22,8 @@ type Setup struct {
 	Source  *stream.Source // of the transactions in Log
 	Judge   stream.Judge   // a copy may be given its own Observe
 
+	Decisions *decisions.Store // with no data_dir, it only shares recent proofs among readers
+
 	rules   atomic.Pointer[rewrite.Rules]
 	listed  atomic.Pointer[[]rewrite.Rule]
 	catalog *schema.Catalog
@@ -29,6 +32,7 @@ type Setup struct {
 // Open makes no connection until one is needed.
 func Open(cfg *config.Config) *Setup {
 	s := &Setup{Primary: primary.New(target(cfg), cfg.Limits.Event)}
+	s.Decisions = decisions.Open(cfg.DataDir)
 	s.Log = s.Primary
 	s.Source = stream.NewSource(s.Log)
 	s.catalog = schema.New(s.Primary, s.Log)
@@ -58,6 +62,7 @@ func (s *Setup) Reload(cfg *config.Config) {
 	s.rules.Store(rewrite.NewRules(rules...))
 	s.listed.Store(&rules)
 	s.catalog.SetOff(!cfg.SchemaEvidence)
+	s.Decisions.SetSchemaOff(cfg.Primary.Address != "" && !cfg.SchemaEvidence)
 	s.Primary.SetTarget(target(cfg))
 }
 
@@ -67,6 +72,7 @@ func (s *Setup) Rules() []rewrite.Rule { return *s.listed.Load() }
 // Close ends the connections that are kept between uses.
 func (s *Setup) Close() {
 	s.catalog.Close()
+	s.Decisions.Close()
 	s.Primary.Close()
 }
 

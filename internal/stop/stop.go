@@ -50,7 +50,7 @@ func (e *Error) Error() string {
 	if len(e.Tables) > 0 {
 		names := make([]string, len(e.Tables))
 		for i, table := range e.Tables {
-			names[i] = table.String()
+			names[i] = terminal.Escape(table.String())
 		}
 		text += " (" + strings.Join(names, ", ") + ")"
 	}
