@@ -111,6 +111,7 @@ func (o *sender) plan(step *detour.Step, b *stream.Batch, u *stream.Unit) (event
 		return events, nil
 	}
 	step.Skip, step.Settled, step.Digest = verdict.Skip, verdict.Settled, verdict.Digest
+	step.Witnessed = verdict.Witnessed
 	return events, o.session.review(verdict)
 }
 

@@ -47,6 +47,8 @@ type Step struct {
 	Skip    bool   // a rule leaves it out
 	Settled bool   // more than its bytes decided it, namely:
 	Digest  uint32 // these rules, or the schema if 0
+
+	Witnessed bool // Digest stands for witnesses' decisions alone
 }
 
 // Split reports whether the events are longer than the primary's.
@@ -63,6 +65,7 @@ type Cursor struct {
 	detourFile string // the detour's name as a replica sees it; "" outside one
 	read       uint64 // the offset in the detour that answers to at
 	resumeAt   uint64 // the offset that the replica came back with, while it is beyond read
+	witnessed  bool   // its first step is
 	sawSplit   bool   // since the last Tick
 	quietAt    time.Time
 }
@@ -158,8 +161,9 @@ func (c *Cursor) steer(s *Step) {
 	if c.inDetour() && c.fitsDetour(s) {
 		return
 	}
-	if s.Split() {
-		c.enter(Name{c.at, s.Digest}, s.Start)
+	// A decided step takes an open detour over. Leaving it would cost two relay logs each time that decisions and splits alternate.
+	if s.Split() || s.Witnessed && c.inDetour() && !s.Outside {
+		c.enter(s, s.Start)
 		return
 	}
 	c.Leave()
@@ -175,9 +179,10 @@ func (c *Cursor) fitsDetour(s *Step) bool {
 	return !s.Outside && length <= maxLength && c.admits(s)
 }
 
-// enter leads the replica to an offset in a new detour's first step.
-func (c *Cursor) enter(detour Name, offset uint64) {
-	c.setDetour(detour, offset)
+// enter leads the replica to an offset in the first step of a new detour.
+func (c *Cursor) enter(first *Step, offset uint64) {
+	c.setDetour(Name{binlog.Position{File: c.at.File, Offset: first.Start}, first.Digest}, offset)
+	c.witnessed = first.Witnessed
 	c.move()
 }
 
@@ -187,7 +192,10 @@ func (c *Cursor) setDetour(detour Name, resumeAt uint64) {
 }
 
 // admits reports whether the detour's name says enough to make the step again.
-func (c *Cursor) admits(s *Step) bool { return !s.Settled || s.Digest == c.detour.Digest }
+// One that began with witnesses' decisions also takes what the schema settled.
+func (c *Cursor) admits(s *Step) bool {
+	return !s.Settled || s.Digest == c.detour.Digest || c.witnessed && s.Digest == 0
+}
 
 func (c *Cursor) advance(s *Step) {
 	c.at.Offset = s.End

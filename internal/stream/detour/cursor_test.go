@@ -82,6 +82,21 @@ BEGIN 274 > 274 > 298 > 322
 Rotate log.000001:322 flags 0x20
 Format log_pos 0, dated false`},
 
+	{"decisions take a detour over, and share it with the schema", "ecede", "log.000001:106", false, `
+Rotate log.000001:106 flags 0x20
+Format log_pos 0, dated true
+Rotate log.0-detour-000001-106:106 flags 0x60
+Format log_pos 0, dated false
+BEGIN 130 > 130 > 154 > 178
+Rotate log.0-detour-000001-178-0000000d:178 flags 0x60
+Format log_pos 0, dated false
+BEGIN 202 > 226 > 250
+BEGIN 274 > 274 > 298 > 322
+BEGIN 346 > 346 > 370 > 394
+BEGIN 418 > 418 > 442 > 466
+Rotate log.000001:466 flags 0x20
+Format log_pos 0, dated false`},
+
 	{"a skip is a Rotate past the transaction", "k.", "log.000001:106", false, `
 Rotate log.000001:106 flags 0x20
 Format log_pos 0, dated true

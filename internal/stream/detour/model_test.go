@@ -31,6 +31,7 @@ type logFile struct {
 //
 //	.  sound        s  split by its bytes     e  split by the schema     a, b  split by one of two rules
 //	k  skipped      o  the replica's own      w  whole, but by rule a
+//	d  split by a decision                    c  whole, but by a decision
 //	|  a Rotate to the next file              !  a crash before the next file
 func history(t testing.TB, letters string, checksum bool) []logFile {
 	format, err := binlog.ParseFormat(forge.NewLog(checksum).Bytes[binlog.FirstOffset:])
@@ -61,7 +62,8 @@ func history(t testing.TB, letters string, checksum bool) []logFile {
 // transaction is a BEGIN, a Rows event that may have become two, and an Xid. Each has a body of its own.
 func transaction(kind rune, number int, start uint64, checksum bool) unit {
 	u := unit{kind: kind, step: detour.Step{Start: start, End: start, Skip: kind == 'k', Outside: kind == 'o'}}
-	u.step.Digest = map[rune]uint32{'a': 0xa, 'w': 0xa, 'b': 0xb}[kind]
+	u.step.Digest = map[rune]uint32{'a': 0xa, 'w': 0xa, 'b': 0xb, 'c': 0xd, 'd': 0xd}[kind]
+	u.step.Witnessed = u.step.Digest == 0xd
 	u.step.Settled = u.step.Digest != 0 || kind == 'e'
 	add := func(t binlog.Type, logged bool) {
 		header, body := binlog.Header{Timestamp: 1, Type: t, ServerID: primaryID}, fmt.Appendf(nil, "%03d.%d", number, len(u.events))
@@ -77,7 +79,7 @@ func transaction(kind rune, number int, start uint64, checksum bool) unit {
 		u.events = append(u.events, binlog.NewEvent(header, body, checksum))
 	}
 	add(binlog.QueryEvent, true)
-	if slices.Contains([]rune("seab"), kind) {
+	if slices.Contains([]rune("seabd"), kind) {
 		add(binlog.WriteRowsEvent, false)
 	}
 	add(binlog.WriteRowsEvent, true)
@@ -246,7 +248,7 @@ func (s *server) checkEnd(files []logFile) {
 const forever = 1 << 30
 
 func randomLetters(dice forge.Dice) string {
-	const letters = "....ssssseaabwko|!"
+	const letters = "....ssssseaabwcdko|!"
 	picked := make([]byte, 1+dice.IntN(10))
 	for i := range picked {
 		picked[i] = letters[dice.IntN(len(letters))]

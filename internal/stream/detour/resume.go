@@ -51,10 +51,13 @@ func (c *Cursor) Resume(s *Step, events io.Reader, refusal error) (has uint64, e
 // resumeDetour relies on this repair being the one that the replica got, so it checks all that could differ.
 func (c *Cursor) resumeDetour(s *Step, events io.Reader) (uint64, error) {
 	first := s.Start <= c.detour.Start.Offset
+	if first {
+		c.witnessed = s.Witnessed
+	}
 	switch {
 	case s.Skip, !c.admits(s), first && s.Digest != c.detour.Digest:
 		return 0, lost(c.Read(), "the rules or the evidence that made this detour have changed")
-	case s.Outside, s.Start != c.at.Offset, first && !s.Split():
+	case s.Outside, s.Start != c.at.Offset, first && !s.Split() && !s.Witnessed:
 		return 0, lost(c.Read(), "the binlog holds no such detour")
 	case c.read+s.Size > c.resumeAt+math.MaxUint32:
 		return 0, lost(c.Read(), "the offset may have passed 4 GiB and begun again")
@@ -82,7 +85,7 @@ func (c *Cursor) resumeServer(s *Step, events io.Reader) (uint64, error) {
 		return 0, lost(c.at, fmt.Sprintf("the replica got the first half of the damaged transaction at %s from elsewhere", start))
 	}
 	if s.Split() {
-		c.enter(Name{start, s.Digest}, s.Start+has)
+		c.enter(s, s.Start+has)
 	}
 	return has, nil
 }
