@@ -59,7 +59,7 @@ func (r *replica) connect(address string) (*dump, error) {
 	}
 	statements := append([]string{"SET @master_binlog_checksum = 'NONE'"}, r.setup...)
 	if !r.client {
-		statements = append(statements, "SELECT UNIX_TIMESTAMP()", "SELECT @@GLOBAL.SERVER_ID")
+		statements = append(statements, "SELECT UNIX_TIMESTAMP()", "SHOW GLOBAL VARIABLES LIKE 'SERVER_ID'")
 	}
 	for _, statement := range statements {
 		if _, err := client.Query(context.Background(), statement); err != nil {
