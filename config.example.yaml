@@ -17,9 +17,24 @@ accounts:                        # who may replicate from the proxy
     password: 'change me too'    # or password_file, password_env, or password_hash
     # from: [10.0.0.0/8]
     # ignores: [scratch.*]       # tables that this account's replicas filter out
+    # queries: true              # pass this account's other statements to the primary, logged in as this account
+
+# Each proxy needs a folder of its own. A relative path starts beside this file.
+# With the package and in the container, use /var/lib/binlogmend.
+data_dir: binlogmend-data        # decisions and the archive; without it, nothing is stored
+
+archive:                         # a copy of the primary's binlog; `archive: false` keeps decisions only
+  keep: 168h
+  max_size: 10GiB
+
+# witness:                       # a replica of this proxy, with whose help twins are settled with no stop
+#   address: db2:3306
+#   user: witness                # `binlogmend check` names the grants that it lacks
+#   password: 'change me'        # or password_file, or password_env; tls as for primary
+#   wait: 5m
 
 http:
-  listen: 127.0.0.1:9307         # /healthz, /readyz, /metrics and /status; off unless set
+  listen: 127.0.0.1:9307         # the status page, /healthz, /readyz, /metrics and /status; off unless set
 
 # tls:                           # towards replicas
 #   cert: proxy.pem
@@ -39,6 +54,7 @@ heal: false                      # true runs FLUSH LOCAL TABLES on the primary f
 
 # limits:
 #   connections: 1000
+#   dumps: 4
 #   login_time: 10s
 #   login_packet: 64KiB
 #   stall_time: 10m

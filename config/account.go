@@ -55,19 +55,11 @@ func parseAccounts(v value) (accounts []Account) {
 		}
 		a.queries = s.get("queries").boolean(false)
 		if a.queries {
-			a.password = s.plainPassword()
+			a.password = s.loginPassword("to the primary, as queries: true needs")
 		}
 		accounts = append(accounts, a)
 	}
 	return accounts
-}
-
-func (s section) plainPassword() string {
-	password, from := s.password()
-	if hashPattern.MatchString(password) {
-		from.fail("is a password's hash, but queries: true logs in to the primary as this account: give the password itself")
-	}
-	return password
 }
 
 // passwordHash takes a *HASH for what it is under any of the keys, so that it can come from a file too.

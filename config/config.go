@@ -140,7 +140,7 @@ func parse(top section, hasPrimary bool) (*Config, error) {
 		c.DataDir = dir.path()
 	}
 	c.Archive = parseArchive(top.get("archive"), c.DataDir)
-	c.Witness = parseWitness(top.get("witness"), c.DataDir)
+	c.Witness = parseWitness(top.get("witness"), c.DataDir, c.Primary.Address)
 	limits := top.get("limits").section()
 	c.Limits.parse(limits)
 	c.DumpLimit = int(limits.get("dumps").integer(0, 1, 1000))
@@ -178,12 +178,8 @@ func parsePrimary(v value) Primary {
 		Address: s.need("address", "add the primary's, such as db1:3306").serverAddress(),
 		User:    s.need("user", "add an account of the primary that has REPLICATION SLAVE").text(),
 	}
-	var from value
-	p.Password, from = s.password()
-	if hashPattern.MatchString(p.Password) {
-		from.fail("is a password's hash, which cannot log in to the primary: give the password itself")
-	}
-	p.TLS = parsePrimaryTLS(s.get("tls"), p.Address)
+	p.Password = s.loginPassword("to the primary")
+	p.TLS = parseServerTLS(s, p.Address)
 	return p
 }
 

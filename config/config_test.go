@@ -18,6 +18,7 @@ import (
 const (
 	head    = "primary:\n  address: db1\n  user: repl\n" // three lines
 	minimal = head + "  password: s3cret\n"              // four lines
+	stored  = minimal + "data_dir: /data\n"              // five lines
 
 	// What MySQL's PASSWORD('secret') gives.
 	secretHash = "14E65567ABDB5135D0CFD9A70B3032C179A49EE7"
@@ -62,8 +63,8 @@ func TestExampleLoads(t *testing.T) {
 
 func TestExampleShowsTheDefaultLimits(t *testing.T) {
 	limits := regexp.MustCompile(`(?m)^# limits:\n(# .*\n)+`).FindString(example(t))
-	if got := mustParse(t, minimal+strings.ReplaceAll(limits, "# ", "")).Limits; limits == "" || got != Default().Limits {
-		t.Errorf("the example has %+v, the defaults are %+v", got, Default().Limits)
+	if got := mustParse(t, minimal+strings.ReplaceAll(limits, "# ", "")); got.Limits != Default().Limits || got.DumpLimit != 4 {
+		t.Errorf("the example has %+v and %d dumps, the defaults are %+v and 4", got.Limits, got.DumpLimit, Default().Limits)
 	}
 }
 
@@ -138,6 +139,7 @@ func TestFilesAsEditorsSaveThem(t *testing.T) {
 		"no last newline": strings.TrimSpace(plain), "DOS end": crlf + "\x1a", "document marks": "---\n" + plain + "---\n",
 		"trailing blanks": strings.ReplaceAll(plain, "\n", " \t\n"), "indented": "  " + strings.ReplaceAll(plain, "\n", "\n  "),
 		"comment after a tab": plain + "\t# the end\n", "Latin-1 comment": "# caf\xe9\n" + plain,
+		"CR CR LF": strings.ReplaceAll(plain, "\n", "\r\r\n"), "no-break spaces alone": plain + "\u00a0\n\u00a0# the end\n",
 	} {
 		t.Run(name, func(t *testing.T) {
 			if got, want := mustParse(t, text), mustParse(t, plain); !reflect.DeepEqual(got, want) {

@@ -29,6 +29,7 @@ var synonyms = map[string]string{
 	"master": "primary", "source": "primary", "upstream": "primary", "host": "address", "port": "address",
 	"addr": "address", "socket": "address", "username": "user", "pass": "password", "users": "accounts",
 	"ssl": "tls", "bind": "listen", "tmpdir": "spill_dir", "logging": "log", "max_connections": "connections",
+	"retention": "keep", "size": "max_size", "timeout": "wait",
 }
 
 var keyWord = regexp.MustCompile(`^[\pL\pN_.<-]{0,40}`)
@@ -50,6 +51,9 @@ func unknownKey(key string, known []string) (word, fix string) {
 	word = keyWord.FindString(key)
 	if word != key && slices.Contains(known, word) {
 		return word, "write key: value, with a colon and a plain space"
+	}
+	if strings.ContainsFunc(key, hidden) {
+		return word, "it holds a no-break space or another invisible character, so type the line again with plain spaces"
 	}
 	if place := sectionOf(key); place != "" {
 		return word, "it belongs in " + place + ", so check its indentation"

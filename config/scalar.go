@@ -17,6 +17,9 @@ import (
 // A fraction of three digits is left out, because 1.024 is a thousand and more in many countries.
 var sizePattern = regexp.MustCompile(`^(\d+(?:\.\d\d?)?) ?(?:([kmgt])(i?b?)|b?)$`)
 
+// Go's durations have no days.
+var daysPattern = regexp.MustCompile(`^(\d{1,5})d(?:ays?)?(\d.*)?$`)
+
 var booleans = map[string]bool{"true": true, "yes": true, "on": true, "1": true, "false": false, "no": false, "off": false, "0": false}
 
 // text is a value that is one line and not empty.
@@ -36,6 +39,12 @@ func (v value) textWithEscapes() string {
 	}
 	return v.text()
 }
+
+func invisible(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) }
+
+// hidden is a character that looks like a plain space, or like nothing, and that YAML takes
+// for a letter with no error. The joiners are part of some scripts.
+func hidden(r rune) bool { return invisible(r) && r != ' ' && !unicode.Is(unicode.Join_Control, r) }
 
 // hidesCharacter holds if an invisible character stands in the file itself, and not as an escape.
 func (v value) hidesCharacter() bool {
@@ -100,9 +109,14 @@ func (v value) duration(fallback time.Duration) time.Duration {
 	if !v.present() {
 		return fallback
 	}
-	d, err := time.ParseDuration(strings.ReplaceAll(strings.ToLower(v.text()), " ", ""))
+	text := strings.ReplaceAll(strings.ToLower(v.text()), " ", "")
+	if m := daysPattern.FindStringSubmatch(text); m != nil {
+		days, _ := strconv.Atoi(m[1]) // five digits at most
+		text = strconv.Itoa(days*24) + "h" + m[2]
+	}
+	d, err := time.ParseDuration(text)
 	if err != nil || d <= 0 {
-		v.refuse("is no length of time: write a number above 0 and a unit, such as 500ms, 10s, 5m or 1h")
+		v.refuse("is no length of time: write a number above 0 and a unit, such as 500ms, 10s, 5m, 1h or 7d")
 	}
 	return d
 }

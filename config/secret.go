@@ -41,6 +41,15 @@ func (s section) password() (password string, from value) {
 	return password, from
 }
 
+// loginPassword is a password with which the proxy logs in to a server, for which a hash is no use.
+func (s section) loginPassword(purpose string) string {
+	password, from := s.password()
+	if hashPattern.MatchString(password) {
+		from.fail("is a password's hash, which cannot log in " + purpose + ": give the password itself")
+	}
+	return password
+}
+
 // secret refuses the unquoted forms in which YAML would cut a password short or drop it.
 func (v value) secret() string {
 	s := v.literal()
@@ -65,7 +74,7 @@ func (v value) secretFromFile() string {
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
 		err = failure.Err
 	}
-	s := strings.TrimRight(decode(raw), "\n")
+	s := strings.TrimRight(strings.Join(linesOf(raw), "\n"), "\n")
 	switch {
 	case err != nil:
 		v.fail("cannot be read (" + err.Error() + "): name a file that this user may read; a relative path starts at the config's folder")

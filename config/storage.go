@@ -40,8 +40,8 @@ func parseArchive(v value, dataDir string) *Archive {
 	return nil
 }
 
-func parseWitness(v value, dataDir string) *Witness {
-	if v.empty() {
+func parseWitness(v value, dataDir, primaryAddress string) *Witness {
+	if v.empty() || v.switchedOff() {
 		return nil
 	}
 	if dataDir == "" {
@@ -53,11 +53,10 @@ func parseWitness(v value, dataDir string) *Witness {
 		User:    s.need("user", "add an account of that replica that has SELECT and REPLICATION CLIENT").text(),
 		Wait:    s.get("wait").duration(5 * time.Minute),
 	}
-	var from value
-	w.Password, from = s.password()
-	if hashPattern.MatchString(w.Password) {
-		from.fail("is a password's hash, which cannot log in to the witness: give the password itself")
+	if w.Address == primaryAddress {
+		s.get("address").fail("is the primary's: name a replica of this proxy, such as db2:3306")
 	}
-	w.TLS = parsePrimaryTLS(s.get("tls"), w.Address)
+	w.Password = s.loginPassword("to the witness")
+	w.TLS = parseServerTLS(s, w.Address)
 	return w
 }

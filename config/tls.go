@@ -3,7 +3,6 @@ package config
 import (
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
 	"fmt"
 	"net"
 	"strings"
@@ -29,7 +28,9 @@ func parseReplicaTLS(v value) (c *tls.Config, required bool) {
 	return c, required
 }
 
-func parsePrimaryTLS(v value, address string) *tls.Config {
+// parseServerTLS reads the key tls of a server that the proxy logs in to: the primary or the witness.
+func parseServerTLS(server section, address string) *tls.Config {
+	v := server.get("tls")
 	if !v.present() || v.switchedOff() {
 		return nil
 	}
@@ -48,37 +49,37 @@ func parsePrimaryTLS(v value, address string) *tls.Config {
 	if name := s.get("server_name"); name.present() {
 		c.ServerName = name.text()
 	} else if c.ServerName == "" {
-		name.fail("is missing: a socket has no host name, so give the name in the primary's certificate")
+		name.fail("is missing: a socket has no host name, so give the name in the " + server.key + "'s certificate")
 	}
-	// verifyPrimary replaces the built-in check, and is as strict about the chain.
+	// verifyServer replaces the built-in check, and is as strict about the chain.
 	c.InsecureSkipVerify = true
 	c.VerifyConnection = func(state tls.ConnectionState) error {
-		return verifyPrimary(state.PeerCertificates, c.RootCAs, c.ServerName)
+		return verifyServer(server.key, state.PeerCertificates, c.RootCAs, c.ServerName)
 	}
 	return c
 }
 
-// verifyPrimary accepts the common name of a certificate that has no other
+// verifyServer accepts the common name of a certificate that has no other
 // name. Go does not, but the certificates that MySQL makes are all of that kind.
-func verifyPrimary(chain []*x509.Certificate, roots *x509.CertPool, name string) error {
+func verifyServer(server string, chain []*x509.Certificate, roots *x509.CertPool, name string) error {
 	if len(chain) == 0 {
-		return errors.New("the primary showed no certificate")
+		return fmt.Errorf("the %s showed no certificate", server)
 	}
 	leaf, options := chain[0], x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool()}
 	for _, certificate := range chain[1:] {
 		options.Intermediates.AddCert(certificate)
 	}
 	if _, err := leaf.Verify(options); err != nil {
-		return fmt.Errorf("%w (primary.tls.ca must hold the authority that signed the primary's certificate, and both must be in date)", err)
+		return fmt.Errorf("%w (%s.tls.ca must hold the authority that signed the %[2]s's certificate, and both must be in date)", err, server)
 	}
 	if len(leaf.DNSNames)+len(leaf.IPAddresses) == 0 {
 		if strings.EqualFold(leaf.Subject.CommonName, name) {
 			return nil
 		}
-		return fmt.Errorf("the primary's certificate is for %q, not %q (set primary.tls.server_name)", leaf.Subject.CommonName, name)
+		return fmt.Errorf("the %s's certificate is for %q, not %q (set %[1]s.tls.server_name)", server, leaf.Subject.CommonName, name)
 	}
 	if err := leaf.VerifyHostname(name); err != nil {
-		return fmt.Errorf("%w (set primary.tls.server_name)", err)
+		return fmt.Errorf("%w (set %s.tls.server_name)", err, server)
 	}
 	return nil
 }
@@ -130,5 +131,5 @@ func (v value) pem() []byte {
 	if err != nil {
 		v.fail(err.Error() + ": name a file that this user may read; a relative path starts at the config's folder")
 	}
-	return []byte(decode(raw))
+	return []byte(strings.Join(linesOf(raw), "\n"))
 }

@@ -70,20 +70,21 @@ func TestTLS(t *testing.T) {
 		old                        bool // the server has only what yaSSL has
 	}{
 		{name: "verified", client: "ca: named.pem", server: "cert: named.pem"},
-		{name: "another authority", client: "ca: bare.pem", server: "cert: named.pem", want: "unknown authority"},
-		{name: "the system's authorities", client: "", server: "cert: named.pem", want: "unknown authority"},
+		{name: "another authority", client: "ca: bare.pem", server: "cert: named.pem", want: "unknown authority (SERVER.tls.ca must hold the authority that signed the SERVER's"},
+		{name: "the system's authorities", client: "", server: "cert: named.pem", want: "unknown authority (SERVER.tls.ca must hold the authority that signed the SERVER's"},
 		{name: "expired", client: "ca: expired.pem", server: "cert: expired.pem", want: "expired"},
-		{name: "another host", client: "ca: named.pem, server_name: db2", server: "cert: named.pem", want: "server_name"},
-		{name: "common name beside others", client: "ca: named.pem, server_name: named", server: "cert: named.pem", want: "server_name"},
+		{name: "another host", client: "ca: named.pem, server_name: db2", server: "cert: named.pem", want: "set SERVER.tls.server_name"},
+		{name: "common name beside others", client: "ca: named.pem, server_name: named", server: "cert: named.pem", want: "set SERVER.tls.server_name"},
 		{name: "common name alone", client: "ca: bare.pem, server_name: bare", server: "cert: bare.pem"},
-		{name: "another common name", client: "ca: bare.pem", server: "cert: bare.pem", want: `is for "bare", not "db1"`},
+		{name: "another common name", client: "ca: bare.pem", server: "cert: bare.pem", want: `the SERVER's certificate is for "bare", not "db1" (set SERVER.tls`},
 		{name: "client certificate", client: "ca: named.pem, cert: bare.pem, key: key.pem", server: "cert: named.pem, client_ca: bare.pem"},
 		{name: "no client certificate", client: "ca: named.pem", server: "cert: named.pem, client_ca: bare.pem", want: "provide a certificate"},
 		{name: "legacy", client: "ca: named.pem, legacy: true", server: "cert: named.pem, legacy: true", old: true},
 		{name: "legacy not chosen", client: "ca: named.pem", server: "cert: named.pem, legacy: true", old: true, want: "version"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			cfg, err := Load(write(t, dir, "my.yaml", minimal+"  tls: {"+c.client+"}\ntls: {key: key.pem, "+c.server+"}"))
+			cfg, err := Load(write(t, dir, "my.yaml", minimal+"  tls: {"+c.client+"}\ntls: {key: key.pem, "+c.server+"}\n"+
+				"data_dir: data\nwitness: {address: 'db1:3310', user: w, password: x, tls: {"+c.client+"}}"))
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -93,9 +94,11 @@ func TestTLS(t *testing.T) {
 			if c.old {
 				cfg.TLS.MaxVersion, cfg.TLS.CipherSuites = tls.VersionTLS10, []uint16{tls.TLS_RSA_WITH_AES_256_CBC_SHA}
 			}
-			err = handshake(t, cfg.Primary.TLS, cfg.TLS)
-			if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
-				t.Errorf("got %v, want %q", err, c.want)
+			for server, client := range map[string]*tls.Config{"primary": cfg.Primary.TLS, "witness": cfg.Witness.TLS} {
+				err, want := handshake(t, client, cfg.TLS), strings.ReplaceAll(c.want, "SERVER", server)
+				if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+					t.Errorf("the %s: got %v, want %q", server, err, want)
+				}
 			}
 		})
 	}

@@ -115,7 +115,7 @@ func (v value) section() section {
 			s.values[previous].fail("a comma ends the value here: put it in 'single quotes'")
 		default:
 			word, fix := unknownKey(key, known)
-			v.file.fail(line, s.pathOf(word), "unknown key: "+fix)
+			v.file.fail(line, strings.TrimSuffix(s.pathOf(word), "."), "unknown key: "+fix)
 		}
 		previous = key
 	}
