@@ -27,7 +27,9 @@ func TestPackagesHoldAWorkingProgram(t *testing.T) {
 
 	run(t, dpkg, "--extract", deb, "root")
 	wantAll(t, run(t, dpkg, "--field", deb), "Version: 1.2.3\n", "Architecture: "+runtime.GOARCH)
-	wantAll(t, read(t, "root/etc/binlogmend/config.yaml"), "\nspill_dir: /var/cache/binlogmend #")
+	wantAll(t, read(t, "root/etc/binlogmend/config.yaml"), "\nspill_dir: /var/cache/binlogmend #", "\ndata_dir: /var/lib/binlogmend ", "\narchive:")
+	wantAll(t, read(t, "root/lib/systemd/system/binlogmend.service"), "\nStateDirectory=binlogmend\n", "\nCacheDirectory=binlogmend\n")
+	wantAll(t, run(t, dpkg, "--info", deb, "conffiles"), "/etc/binlogmend/config.yaml") // so that an upgrade keeps it
 	run(t, "root/usr/bin/binlogmend", "demo")
 	for line := range strings.Lines(read(t, "root/lib/systemd/system/binlogmend.service")) {
 		if command, found := strings.CutPrefix(line, "ExecReload=/usr/bin/binlogmend"); found {

@@ -3,6 +3,7 @@ package deploy
 import (
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -39,7 +40,10 @@ func TestSystemdUnit(t *testing.T) {
 
 func TestCompose(t *testing.T) {
 	var file struct {
-		Services map[string]struct{ Environment map[string]string }
+		Services map[string]struct {
+			Environment map[string]string
+			Volumes     []string
+		}
 	}
 	testbed.Must(t, yaml.Unmarshal([]byte(read(t, "compose/compose.yaml")), &file))
 	for name := range file.Services["binlogmend"].Environment {
@@ -50,6 +54,9 @@ func TestCompose(t *testing.T) {
 		testbed.Must(t, err)
 		if c.Primary.Password != "from PRIMARY_PASSWORD" || c.Listen != "0.0.0.0:3307" || c.HTTPListen != "0.0.0.0:9307" {
 			t.Errorf("got %+v", c)
+		}
+		if volumes := file.Services["binlogmend"].Volumes; c.Archive == nil || !slices.Contains(volumes, "data:"+c.DataDir) {
+			t.Errorf("the archive %+v in %s is on none of %s", c.Archive, c.DataDir, volumes)
 		}
 	})
 	t.Run("docker-compose", func(t *testing.T) {

@@ -60,6 +60,9 @@ func (p podman) builder() (image string, volumes []string) {
 		create = append(create, "--change=ENV "+name+"="+folder)
 	}
 	image = p.name("rmi", "--force")
+	// The cached steps of a build inherit the label, and are removed by it.
+	create = append(create, "--change=LABEL "+image+"=1")
+	t.Cleanup(func() { _ = p.command("image", "prune", "--force", "--filter=label="+image).Run() })
 	for _, step := range [][]string{
 		append(create, archive, image),
 		slices.Concat([]string{"run", "--rm", "--pull=never", "--network=none"}, lowLimits, volumes, []string{image, "go", "version"}),
@@ -71,20 +74,22 @@ func (p podman) builder() (image string, volumes []string) {
 	return image, volumes
 }
 
-func (p podman) build() (image string) {
+// build runs the manual's two commands. It adds only what lets them work with no registry and in a sandbox.
+func (p podman) build() (plain, withHealthCheck string) {
 	builder, volumes := p.builder()
 	run(p.t, "go", "list", "-deps", "../cmd/binlogmend") // fetches any module that is missing
-	image = p.name("rmi", "--force")
-	p.run(slices.Concat(
-		[]string{"build", "--format=docker", "--pull-never", "--network=none", "--layers=false", "--tag=" + image},
-		[]string{"--build-arg=BUILDER=localhost/" + builder, "--build-arg=VERSION=1.2.3"}, lowLimits, volumes, []string{".."})...)
-	return image
+	offline := slices.Concat([]string{"--pull-never", "--network=none", "--build-arg=BUILDER=localhost/" + builder}, lowLimits, volumes)
+	plain, withHealthCheck = p.name("rmi", "--force"), p.name("rmi", "--force")
+	p.run(slices.Concat([]string{"build", "--tag", plain, "--build-arg=VERSION=1.2.3"}, offline, []string{".."})...)
+	p.run(slices.Concat([]string{"build", "--tag", withHealthCheck, "--build-arg=VERSION=1.2.3", "--format", "docker"}, offline, []string{".."})...)
+	return plain, withHealthCheck
 }
 
 func TestReplicationThroughTheImage(t *testing.T) {
 	testbed.Need(t, testbed.MariaDB)
 	p := podman{t, tool(t, "podman"), tool(t, "runc")}
-	image := p.build()
+	image, withHealthCheck := p.build()
+	health := strings.Fields(p.run("inspect", "--format={{range slice .Config.Healthcheck.Test 2}}{{.}} {{end}}", withHealthCheck))
 
 	capture := corpus.Get(t, "merged-bulk")
 	primary := testbed.StartCapture(t, testbed.MariaDB, capture, false)
@@ -92,7 +97,7 @@ func TestReplicationThroughTheImage(t *testing.T) {
 	address, dir := testbed.FreeAddress(), t.TempDir()
 	testbed.Must(t, os.Chmod(dir, 0o755))
 	// With so little memory, the transactions must go through the spill folder.
-	write(t, dir, "config.yaml", fmt.Sprintf("listen: %s\nlimits: {memory: 1KiB}\n%s", address, testbed.Config(primary.Addr)))
+	write(t, dir, "config.yaml", fmt.Sprintf("listen: %s\nlimits: {memory: 1KiB}\ndata_dir: /var/lib/binlogmend\n%s", address, testbed.Config(primary.Addr)))
 	confined := slices.Concat(lowLimits, []string{
 		"--pull=never", "--network=host", "--read-only", "--read-only-tmpfs=false", "--cap-drop=all",
 		"--security-opt=no-new-privileges", "--volume=" + dir + ":/etc/binlogmend:ro",
@@ -105,7 +110,10 @@ func TestReplicationThroughTheImage(t *testing.T) {
 			t.Logf("the container's log:\n%s", log)
 		}
 	})
-	testbed.Eventually(t, "the health check to pass", func() bool { return p.command("healthcheck", "run", container).Run() == nil })
+	inside := func(args ...string) *exec.Cmd {
+		return p.command(slices.Concat([]string{"exec", container, "binlogmend"}, args)...)
+	}
+	testbed.Eventually(t, "the health check to pass", func() bool { return inside(health...).Run() == nil })
 
 	testbed.Must(t, replica.Follow(address, testbed.Origin))
 	replica.MustCatchUp(t, primary)
@@ -118,8 +126,7 @@ func TestReplicationThroughTheImage(t *testing.T) {
 	p.run("stop", container)
 	log, _ := p.command("logs", container).CombinedOutput()
 	wantAll(t, string(log), "version=1.2.3", "msg=ended")
-	health := p.run("inspect", "--format={{range slice .Config.Healthcheck.Test 2}}{{.}} {{end}}", container)
-	out, err := p.command(slices.Concat([]string{"run", "--rm"}, confined, []string{image}, strings.Fields(health))...).CombinedOutput()
+	out, err := p.command(slices.Concat([]string{"run", "--rm"}, confined, []string{image}, health)...).CombinedOutput()
 	if err == nil || !strings.Contains(string(out), "refused") {
 		t.Errorf("with no proxy running, the health check gave %v: %s", err, out)
 	}

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/dustin/go-humanize"
 	"gopkg.in/yaml.v3"
 
 	"binlogmend/config"
@@ -27,6 +28,10 @@ type podSpec struct {
 			Name   string
 			Number int `yaml:"containerPort"`
 		}
+		Mounts []struct {
+			Name string
+			Path string `yaml:"mountPath"`
+		} `yaml:"volumeMounts"`
 	}
 	Volumes []struct {
 		Projected struct {
@@ -37,17 +42,27 @@ type podSpec struct {
 	}
 }
 
-// The config must load from the folder that a pod would see, and listen where the pod says.
+type volumeClaim struct {
+	Metadata struct{ Name string }
+	Spec     struct {
+		Resources struct{ Requests struct{ Storage string } }
+	}
+}
+
+// The config must load from the folder that a pod would see, listen where the pod says, and store on the pod's own claim.
 func TestKubernetesConfigFitsItsPod(t *testing.T) {
-	var deployment struct {
-		Spec struct{ Template struct{ Spec podSpec } }
+	var set struct {
+		Spec struct {
+			Template struct{ Spec podSpec }
+			Claims   []volumeClaim `yaml:"volumeClaimTemplates"`
+		}
 	}
 	var secret struct {
 		Data map[string]string `yaml:"stringData"`
 	}
-	testbed.Must(t, yaml.Unmarshal([]byte(read(t, "kubernetes/deployment.yaml")), &deployment))
+	testbed.Must(t, yaml.Unmarshal([]byte(read(t, "kubernetes/statefulset.yaml")), &set))
 	testbed.Must(t, yaml.Unmarshal([]byte(read(t, "kubernetes/secret.yaml")), &secret))
-	pod, dir := deployment.Spec.Template.Spec, t.TempDir()
+	pod, dir := set.Spec.Template.Spec, t.TempDir()
 	for _, source := range pod.Volumes[0].Projected.Sources {
 		for _, item := range source.Secret.Items {
 			if _, exists := secret.Data[item.Key]; exists {
@@ -64,13 +79,25 @@ func TestKubernetesConfigFitsItsPod(t *testing.T) {
 	if c.Primary.Password != "from primary-password" || c.Listen != addresses["mysql"] || c.HTTPListen != addresses["http"] {
 		t.Errorf("got %+v for a pod with %v", c, addresses)
 	}
+
+	claim, mountedAt := set.Spec.Claims[0], ""
+	for _, mount := range pod.Containers[0].Mounts {
+		if mount.Name == claim.Metadata.Name {
+			mountedAt = mount.Path
+		}
+	}
+	size, err := humanize.ParseBytes(claim.Spec.Resources.Requests.Storage)
+	testbed.Must(t, err)
+	if filepath.Dir(c.DataDir) != mountedAt || c.Archive == nil || c.Archive.MaxSize >= int64(size) {
+		t.Errorf("the archive %+v in %s does not fit a claim of %d bytes at %q", c.Archive, c.DataDir, size, mountedAt)
+	}
 }
 
 func TestKustomization(t *testing.T) {
 	t.Setenv("KUBECONFIG", os.DevNull)
 	out := run(t, tool(t, "kubectl"), "kustomize", "kubernetes")
-	wantAll(t, out, "kind: Deployment", "kind: Service", "kind: Secret", "kind: PodDisruptionBudget", "image: registry.example.com/")
-	if n := strings.Count(out, "name: binlogmend-"); n != 2 {
+	wantAll(t, out, "kind: StatefulSet", "kind: Service", "kind: Secret", "kind: PodDisruptionBudget", "image: registry.example.com/")
+	if n := strings.Count(out, "name: binlogmend-") - strings.Count(out, "name: binlogmend-pods"); n != 2 {
 		t.Errorf("the generated ConfigMap is named %d times, want by itself and by the pod:\n%s", n, out)
 	}
 }
@@ -83,8 +110,8 @@ func TestAnAPIServerAcceptsTheManifests(t *testing.T) {
 	})
 	ask("label", "namespace", "strict", "pod-security.kubernetes.io/warn=restricted")
 	out := ask("apply", "--namespace=strict", "--validate=strict", "--warnings-as-errors", "--kustomize=kubernetes")
-	if n := strings.Count(out, " created"); n != 5 {
-		t.Errorf("created %d objects, want 5:\n%s", n, out)
+	if n := strings.Count(out, " created"); n != 6 {
+		t.Errorf("created %d objects, want 6:\n%s", n, out)
 	}
 }
 

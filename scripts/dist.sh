@@ -52,8 +52,9 @@ package() {
 	root=$work/deb-$2
 	install -D "$1/binlogmend" "$root/usr/bin/binlogmend"
 	mkdir -p "$root/etc/binlogmend"
-	# So that `check` tests the folder that the service uses.
-	sed 's|^# spill_dir: [^ ]* *|spill_dir: /var/cache/binlogmend |' config.example.yaml >"$root/etc/binlogmend/config.yaml"
+	# The folders that the service may write. spill_dir is named so that `check` tests it.
+	sed -e 's|^data_dir: [^ ]* *|data_dir: /var/lib/binlogmend    |' \
+		-e 's|^# spill_dir: [^ ]* *|spill_dir: /var/cache/binlogmend |' config.example.yaml >"$root/etc/binlogmend/config.yaml"
 	install -D -m 644 deploy/systemd/binlogmend.service "$root/lib/systemd/system/binlogmend.service"
 	rm "$1/binlogmend"
 	mkdir -p "$root/usr/share/doc"

@@ -15,10 +15,13 @@ services:
     volumes:
       # The folder, since a mounted file keeps its old text when an editor replaces it.
       - .:/etc/binlogmend:ro
+      # A second proxy needs a volume of its own.
+      - data:/var/lib/binlogmend
       - spill:/spill
     read_only: true
     cap_drop: [ALL]
     security_opt: [no-new-privileges]
 
 volumes:
+  data:
   spill:

@@ -6,5 +6,9 @@ primary:
 accounts:
   - user: repl
     password_env: REPLICA_PASSWORD
+data_dir: /var/lib/binlogmend
+archive:
+  keep: 168h
+  max_size: 10GiB
 http:
   listen: 0.0.0.0:9307

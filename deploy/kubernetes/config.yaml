@@ -7,6 +7,10 @@ primary:
 accounts:
   - user: repl
     password_file: secrets/replica-password
+data_dir: /var/lib/binlogmend/data # below the volume's root, which belongs to root
+archive:
+  keep: 168h
+  max_size: 10GiB # below the size of the claim, which holds the decisions too
 http:
   listen: 0.0.0.0:9307
 limits:

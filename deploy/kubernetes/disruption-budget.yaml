@@ -4,7 +4,7 @@ metadata:
   name: binlogmend
 spec:
   maxUnavailable: 1
-  # Both pods are unready while the primary is away, which must not block a node's drain.
+  # Both pods may be unready while the primary is away, which must not block a node's drain.
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:

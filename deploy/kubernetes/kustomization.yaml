@@ -12,7 +12,7 @@ labels:
       app.kubernetes.io/name: binlogmend
     includeSelectors: true
 resources:
-  - deployment.yaml
+  - statefulset.yaml
   - service.yaml
   - disruption-budget.yaml
   - secret.yaml

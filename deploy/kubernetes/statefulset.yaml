@@ -1,13 +1,12 @@
 apiVersion: apps/v1
-kind: Deployment
+kind: StatefulSet
 metadata:
   name: binlogmend
 spec:
   replicas: 2
-  strategy:
-    rollingUpdate:
-      maxUnavailable: 0
-      maxSurge: 1
+  serviceName: binlogmend-pods
+  # Neither needs the other, so neither waits for the other to be ready.
+  podManagementPolicy: Parallel
   selector:
     matchLabels:
       app.kubernetes.io/name: binlogmend
@@ -26,6 +25,7 @@ spec:
         runAsUser: 65532
         runAsGroup: 65532
         fsGroup: 65532
+        fsGroupChangePolicy: OnRootMismatch # or each start would open the archive's files to the group
         seccompProfile:
           type: RuntimeDefault
       topologySpreadConstraints:
@@ -69,6 +69,8 @@ spec:
             - name: config
               mountPath: /etc/binlogmend
               readOnly: true
+            - name: data
+              mountPath: /var/lib/binlogmend
             - name: spill
               mountPath: /spill
       volumes:
@@ -88,3 +90,12 @@ spec:
         - name: spill
           emptyDir:
             sizeLimit: 20Gi
+  # Each pod has a data_dir of its own, which outlives it.
+  volumeClaimTemplates:
+    - metadata:
+        name: data
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests:
+            storage: 16Gi
