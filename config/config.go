@@ -10,6 +10,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 )
@@ -38,6 +39,9 @@ type Config struct {
 	DataDir        string   // for decisions and the archive; empty stores nothing
 	Archive        *Archive // nil is off
 	Witness        *Witness // nil is off
+	// SchemaDistrusted is set by schema_evidence: false alone, where SchemaEvidence is also false for want of a primary.
+	SchemaDistrusted bool
+	Path             string // absolute, of the file that Load read; empty otherwise
 }
 
 // Primary is the server whose binlog is mended.
@@ -92,7 +96,12 @@ func Load(path string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	return parse(top, true)
+	c, err := parse(top, true)
+	if err != nil {
+		return nil, err
+	}
+	c.Path, err = filepath.Abs(path)
+	return c, err
 }
 
 // LoadOffline is Load for work on files, where there may be no primary. Without one, SchemaEvidence is false.
@@ -130,7 +139,8 @@ func parse(top section, hasPrimary bool) (*Config, error) {
 	}
 	c.Accounts = parseAccounts(top.get("accounts"))
 	c.TLS, c.RequireTLS = parseReplicaTLS(top.get("tls"))
-	c.SchemaEvidence = top.get("schema_evidence").boolean(c.SchemaEvidence) && hasPrimary
+	trusted := top.get("schema_evidence").boolean(c.SchemaEvidence)
+	c.SchemaEvidence, c.SchemaDistrusted = trusted && hasPrimary, !trusted
 	c.Rules = parseRules(top.get("rules"))
 	c.Heal = top.get("heal").boolean(c.Heal)
 	if dir := top.get("spill_dir"); dir.present() {

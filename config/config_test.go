@@ -112,7 +112,7 @@ rules:
 `)
 	orders, history := Table{"shop", "orders"}, Table{"shop", "history"}
 	want := &Config{
-		Listen: "10.0.0.1:3307", ServerID: 10, Primary: got.Primary, HTTPListen: ":9400", Heal: true, SpillDir: "/var/spool",
+		Listen: "10.0.0.1:3307", ServerID: 10, Primary: got.Primary, HTTPListen: ":9400", SchemaDistrusted: true, Heal: true, SpillDir: "/var/spool",
 		Log:    Log{JSON: true, Level: slog.LevelWarn},
 		Limits: Limits{5, 2 * time.Second, 4096, 90 * time.Minute, 64_000_000, 64 << 20, 2048, 3 << 29},
 		Rules: []Rule{
@@ -234,7 +234,7 @@ func TestWorkOnFilesNeedsNoPrimary(t *testing.T) {
 	const rules = "rules: [{at: 'mysql-bin.000001:1086', skip: true}]\n"
 	for text, online := range map[string]bool{rules: false, minimal + rules: true} {
 		c, err := LoadOffline(write(t, t.TempDir(), "my.yaml", text))
-		if err != nil || len(c.Rules) != 1 || c.SchemaEvidence != online || (c.Primary.Address != "") != online {
+		if err != nil || len(c.Rules) != 1 || c.SchemaEvidence != online || c.SchemaDistrusted || (c.Primary.Address != "") != online {
 			t.Errorf("%s gave %+v, %v", text, c, err)
 		}
 	}

@@ -63,6 +63,10 @@ func TestACopyOfTheExampleStoresBesideItself(t *testing.T) {
 	if c.DataDir != filepath.Join(dir, "binlogmend-data") || !reflect.DeepEqual(c.Archive, mustParse(t, stored).Archive) {
 		t.Errorf("got the folder %s and the archive %+v", c.DataDir, c.Archive)
 	}
+	t.Chdir(dir)
+	if c, err := Load("config.yaml"); err != nil || c.Path != filepath.Join(dir, "config.yaml") {
+		t.Errorf("a relative name gave %+v, %v", c, err)
+	}
 }
 
 func TestTheExamplesWitnessAndQueriesLoadOnceUncommented(t *testing.T) {
