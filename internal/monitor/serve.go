@@ -10,28 +10,34 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"golang.org/x/net/netutil"
 	"golang.org/x/sync/singleflight"
 )
 
 const (
-	readyTime      = 3 * time.Second
-	requestTime    = 10 * time.Second
-	maxConnections = 128 // so that HTTP clients cannot use up the replicas' descriptors
+	readyTime   = 3 * time.Second
+	requestTime = 10 * time.Second
 )
 
-// Serve answers /healthz, /readyz, /metrics and /status until ctx ends, and then returns nil. It closes the listener.
+// Serve answers /, /healthz, /readyz, /metrics and /status until ctx ends, and then returns nil. It closes the listener.
 func Serve(ctx context.Context, listener net.Listener, source Source, log *slog.Logger) error {
+	var past history
+	var sampling sync.WaitGroup
+	defer sampling.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	sampling.Go(func() { past.record(ctx, source) })
+
 	errorLog := slog.NewLogLogger(log.Handler(), slog.LevelWarn)
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collector{source}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	mux := http.NewServeMux()
-	mux.Handle("GET /{$}", text("binlogmend: see /healthz, /readyz, /metrics and /status"))
+	handlePage(mux, source, &past)
 	mux.Handle("GET /healthz", text("ok"))
 	mux.Handle("GET /readyz", readyHandler(ctx, source))
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorLog: errorLog}))
@@ -39,13 +45,14 @@ func Serve(ctx context.Context, listener net.Listener, source Source, log *slog.
 	server := &http.Server{
 		Handler:           mux,
 		ErrorLog:          errorLog,
+		ConnState:         (&connections{open: map[net.Conn]time.Time{}}).track,
 		ReadHeaderTimeout: requestTime,
 		ReadTimeout:       requestTime, // also ends idle connections
 		WriteTimeout:      requestTime,
 		MaxHeaderBytes:    16 << 10,
 	}
 	ended := make(chan error, 1)
-	go func() { ended <- server.Serve(netutil.LimitListener(listener, maxConnections)) }()
+	go func() { ended <- server.Serve(listener) }()
 	select {
 	case err := <-ended:
 		_ = server.Close()
