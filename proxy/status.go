@@ -68,7 +68,7 @@ func (v view) Status() monitor.Status {
 		DumpThreads: dumps, FeedBytes: v.feed.Size(), SpillBytes: v.setup.Judge.Storage.Spilled(), Repairs: v.damage.counts(),
 	}
 	s.Stops, s.Totals.Stops = v.roster.history()
-	s.Decisions = v.countDecisions()
+	s.Decisions, s.Config = v.countDecisions(), cfg.Path
 	return s
 }
 

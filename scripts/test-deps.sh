@@ -5,7 +5,7 @@ set -eu
 . "$(dirname "$0")/lib.sh"
 
 # program:Debian package
-tools="haproxy:haproxy socat:socat podman:podman runc:runc promtool:prometheus"
+tools="haproxy:haproxy socat:socat podman:podman runc:runc promtool:prometheus chromium:chromium"
 
 have_mariadb() (
 	cd "${BINLOGMEND_MARIADB:-/usr}" 2>/dev/null || exit 1

@@ -167,7 +167,11 @@ Replica 2 is in the detour mysql-bin.0-detour-000042-1183
 Replica 3, last error: twins` + "\ufffd" + `[2J
 
 TABLE WITH A BAD ID  ID  LAST SEEN              CURE ON THE PRIMARY
-shop.audit           0   mysql-bin.000042:1183  FLUSH LOCAL TABLES ` + "`shop`.`audit`\n"
+shop.audit           0   mysql-bin.000042:1183  FLUSH LOCAL TABLES ` + "`shop`.`audit`\n" + `
+Replica 3 on 10.0.0.3 is stopped at mysql-bin.000042:1086.
+    binlogmend doctor --replica root@10.0.0.3:3306
+Change --replica if that is not the replica's account, host and port.
+`
 	if got.String() != want {
 		t.Errorf("got\n%s\nwant\n%s", &got, want)
 	}

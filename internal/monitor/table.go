@@ -25,6 +25,7 @@ func (s Status) WriteTable(w io.Writer) error {
 	t.replicas(s.Replicas)
 	t.stops(s.Stops)
 	t.badTables(s.BadTables)
+	t.verdict(s.Verdict())
 	_ = t.Flush()
 	_, err := io.WriteString(w, text.String())
 	return err
@@ -37,6 +38,17 @@ func (t table) row(cells ...string) {
 		cells[i] = cmp.Or(printable(cell), "-")
 	}
 	_, _ = io.WriteString(t, strings.Join(cells, "\t")+"\n") // into memory
+}
+
+func (t table) verdict(f Finding) {
+	t.row()
+	t.row(f.Sentence)
+	if f.Command != "" {
+		t.row("    " + f.Command)
+	}
+	if f.Advice != "" {
+		t.row(f.Advice)
+	}
 }
 
 func (t table) primary(p Primary) {

@@ -62,7 +62,7 @@ func (s *Setup) Reload(cfg *config.Config) {
 	s.rules.Store(rewrite.NewRules(rules...))
 	s.listed.Store(&rules)
 	s.catalog.SetOff(!cfg.SchemaEvidence)
-	s.Decisions.SetSchemaOff(cfg.Primary.Address != "" && !cfg.SchemaEvidence)
+	s.Decisions.SetSchemaOff(cfg.SchemaDistrusted || cfg.Primary.Address != "" && !cfg.SchemaEvidence)
 	s.Primary.SetTarget(target(cfg))
 }
 
