@@ -9,9 +9,12 @@ import (
 	"binlogmend/internal/mysql/binlog"
 )
 
-// maxGathered bounds the memory for one open statement. A larger one gets no
-// evidence, but rules still apply, since they are followed event by event.
-const maxGathered = 64 << 20
+// A statement gets no evidence if its events pass maxGathered, or if their readings take more than that and
+// readingsPerByte for each of their bytes. Rules and decisions still apply, since they are followed event by event.
+const (
+	maxGathered     = 64 << 20
+	readingsPerByte = 3
+)
 
 // eachRows calls visit for each mapped Rows event of the current statement, and
 // gives the event at which the statement stops, or nil at the transaction's end.
@@ -51,12 +54,16 @@ func (r *Rewriter) gather() (*reading.Statement, error) {
 		Transaction: r.tx.Start, Start: r.stmt.finding.At.Offset,
 		Timestamp: r.stmt.finding.Timestamp, Tables: slices.Clone(l.tables), Key: r.stmt.finding.Key,
 	}
-	size := 0
+	count, size, err := r.measure()
+	if err != nil {
+		return nil, err
+	}
+	if size > maxGathered {
+		return nil, notGathered("the statement is too large for evidence from the schema")
+	}
+	s.Events = make([]reading.Event, 0, count)
+	graphs := graphSet{room: maxGathered + readingsPerByte*size - count*int(unsafe.Sizeof(reading.Event{}))}
 	last, err := r.eachRows(func(e binlog.Event, offset uint64, g *group) error {
-		size += len(e) + int(unsafe.Sizeof(reading.Event{}))
-		if size > maxGathered {
-			return notGathered("the statement is too large for evidence from the schema")
-		}
 		event := reading.Event{Offset: offset}
 		err := event.Rows.Parse(bytes.Clone(e), r.tx.Checksum)
 		if err == nil && len(event.Rows.Data) == 0 {
@@ -69,8 +76,10 @@ func (r *Rewriter) gather() (*reading.Statement, error) {
 		if len(readings) == 0 {
 			return notGathered("some of the statement's rows cannot be read, so the schema proves nothing")
 		}
-		size += len(readings) * int(unsafe.Sizeof(reading.Row{}))
-		event.Readings, s.ServerID = slices.Clone(readings), e.ServerID()
+		event.Readings, s.ServerID = graphs.keep(readings), e.ServerID()
+		if graphs.room < 0 {
+			return notGathered("the statement has too many rows and twins for evidence from the schema")
+		}
 		s.Events = append(s.Events, event)
 		return nil
 	})
@@ -78,12 +87,48 @@ func (r *Rewriter) gather() (*reading.Statement, error) {
 		return nil, err
 	}
 	if last != nil {
-		role := last.Role(r.tx.Checksum)
-		s.Ended = role == binlog.RoleRows && last.EndsStatement()
-		unmapped := role == binlog.RoleRows && l.group(last.TableID()) == nil && !last.IsDummy(r.tx.Checksum)
-		r.stmt.partial = r.stmt.partial || role == binlog.RoleTableMap || unmapped
+		r.noteEnd(s, last)
 	}
 	return s, r.readBegin(s)
+}
+
+// measure gives the number and the size of the current statement's Rows events.
+func (r *Rewriter) measure() (count, size int, err error) {
+	_, err = r.eachRows(func(e binlog.Event, _ uint64, _ *group) error {
+		count++
+		size += len(e)
+		return nil
+	})
+	return count, size, err
+}
+
+// noteEnd notes whether the event at which a statement stops shows it to be whole.
+func (r *Rewriter) noteEnd(s *reading.Statement, last binlog.Event) {
+	role := last.Role(r.tx.Checksum)
+	s.Ended = role == binlog.RoleRows && last.EndsStatement()
+	unmapped := role == binlog.RoleRows && r.stmt.layout.group(last.TableID()) == nil && !last.IsDummy(r.tx.Checksum)
+	r.stmt.partial = r.stmt.partial || role == binlog.RoleTableMap || unmapped
+}
+
+// graphSet holds the readings of a statement's events. Events whose rows have the
+// same sizes have the same readings, and those are often all, so they share a copy.
+type graphSet struct {
+	latest [16]reading.Graph
+	next   int // in latest
+	room   int // bytes
+}
+
+func (set *graphSet) keep(readings reading.Graph) reading.Graph {
+	for _, kept := range set.latest {
+		if slices.Equal(kept, readings) {
+			return kept
+		}
+	}
+	kept := slices.Clip(slices.Clone(readings))
+	set.latest[set.next] = kept
+	set.next = (set.next + 1) % len(set.latest)
+	set.room -= len(kept) * int(unsafe.Sizeof(reading.Row{}))
+	return kept
 }
 
 // readBegin notes what the transaction's BEGIN says of the connection that ran it, and whether s comes next.

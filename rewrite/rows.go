@@ -43,6 +43,7 @@ func (r *Rewriter) mendRows(ctx context.Context, e binlog.Event, offset uint64) 
 	r.stmt.hadRows = true
 	rule := r.Rules.rowsAt(r.tx.Start.File, offset)
 	if !g.shared() && rule == nil {
+		r.checkLone(e, offset, g)
 		return r.sendAs(e, g, g.tables[0])
 	}
 	if g.shared() {
@@ -69,6 +70,16 @@ func (r *Rewriter) mendRows(ctx context.Context, e binlog.Event, offset uint64) 
 		readings = r.choose(readings, offset, rule)
 	}
 	return r.split(e, g, readings)
+}
+
+// checkLone refuses rows that do not fit the only table with their bad id. A flush under LOCK TABLES
+// can give another table that id after the maps were written. Rows that cannot be measured pass.
+func (r *Rewriter) checkLone(e binlog.Event, offset uint64, g *group) {
+	l := r.stmt.layout
+	if g.renumber && r.rows.Parse(e, r.tx.Checksum) == nil && l.tables[g.tables[0]].Misfits(&r.rows) {
+		detail := fmt.Sprintf("a table that is not mapped under id %d has written them", g.id)
+		r.refuse(r.refusal(NoReading, offset, l.names(g.tables), detail))
+	}
 }
 
 // read finds the readings that an event's bytes allow, and leaves the event parsed in r.rows.

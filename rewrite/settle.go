@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -14,10 +13,9 @@ import (
 
 // openStatement is what is known of a statement that its bytes leave open.
 type openStatement struct {
-	narrowed map[uint64]reading.Graph  // by offset: the readings that the evidence left
-	chosen   map[uint64]reading.Choice // by offset: what a recorded decision says
-	notes    []string
-	order    *standingOrder
+	chosen map[uint64]reading.Choice // by offset: what a recorded decision says
+	notes  []string
+	order  *standingOrder
 }
 
 // settle brings all the evidence to the current statement, whose first open
@@ -87,10 +85,6 @@ func (r *Rewriter) consult(ctx context.Context) error {
 			err = r.Evidence.Narrow(ctx, s)
 		}
 	}
-	open.narrowed = make(map[uint64]reading.Graph, len(s.Events))
-	for _, event := range s.Events {
-		open.narrowed[event.Offset] = event.Readings
-	}
 	for _, note := range s.Notes {
 		if !slices.Contains(open.notes, note) {
 			open.notes = append(open.notes, note)
@@ -114,18 +108,26 @@ func (r *Rewriter) applyRules(s *reading.Statement) (applied bool) {
 
 // left gives the readings of an event that remain after the evidence and its own rule.
 func (r *Rewriter) left(byBytes reading.Graph, offset uint64, rule *Rule) (readings reading.Graph, ruleFits bool) {
-	readings = byBytes
-	if open := r.stmt.open; open != nil && len(open.narrowed[offset]) > 0 {
-		readings = open.narrowed[offset]
-	} else if open != nil && open.chosen[offset] != nil {
-		readings = r.follow(open.chosen[offset], byBytes)
-	}
+	readings = r.narrowed(byBytes, offset)
 	if rule != nil {
 		if path := rule.follow(readings, r.stmt.layout.tables); path != nil {
 			return path, true
 		}
 	}
 	return readings, false
+}
+
+// narrowed gives the readings of an event that the schema or a recorded decision leaves.
+func (r *Rewriter) narrowed(byBytes reading.Graph, offset uint64) reading.Graph {
+	if s := r.stmt.finding.Open; s != nil {
+		if event := s.At(offset); event != nil && len(event.Readings) > 0 {
+			return event.Readings
+		}
+	}
+	if open := r.stmt.open; open != nil && open.chosen[offset] != nil {
+		return r.follow(open.chosen[offset], byBytes)
+	}
+	return byBytes
 }
 
 // eachShared calls visit with the readings of each event of the statement whose id is shared.
@@ -152,20 +154,27 @@ type doubt struct {
 }
 
 func (r *Rewriter) doubts() (d doubt, err error) {
-	byBytes, left := map[int32]bool{}, map[int32]bool{}
+	l := r.stmt.layout
+	byBytes, left := make([]bool, len(l.tables)), make([]bool, len(l.tables))
 	err = r.eachShared(func(offset uint64, before, after reading.Graph, rule *Rule) {
 		before.InDoubt(func(row reading.Row) { byBytes[row.Table] = true })
 		if rule != nil {
 			return // it settles the event, or is refused as a misfit
 		}
-		if len(left) == 0 {
+		if d.first == 0 && after.Open() {
 			d.first = offset
 		}
 		after.InDoubt(func(row reading.Row) { left[row.Table] = true })
 		d.needsSchema = d.needsSchema || before.Open()
 	})
-	l := r.stmt.layout
-	d.byBytes, d.left = l.names(slices.Collect(maps.Keys(byBytes))), l.names(slices.Collect(maps.Keys(left)))
+	for i := range l.tables {
+		if byBytes[i] {
+			d.byBytes = append(d.byBytes, l.tables[i].Name)
+		}
+		if left[i] {
+			d.left = append(d.left, l.tables[i].Name)
+		}
+	}
 	return d, err
 }
 

@@ -23,7 +23,8 @@ type Verdict struct {
 	Witnessed bool
 
 	// Refusals has one entry for each reason and set of tables. The transaction
-	// may go only to a replica that ignores the tables of them all.
+	// may go only to a replica that ignores the tables of them all, and to none
+	// after NoReading, whose rows may be those of any other table.
 	Refusals []*Refusal
 	// Stray lists the rules that point into the transaction, but at no event that they could apply to.
 	Stray []*Rule

@@ -164,6 +164,23 @@ func (r *Reader) Read(ev *binlog.Rows, tables []Table, candidates []int32) (Grap
 	return rows.dropDeadEnds(&r.reached, len(data)), Complete
 }
 
+// Misfits reports whether the bytes of an event rule out that all its rows are t's. It is Read for one table, with no graph.
+func (t *Table) Misfits(ev *binlog.Rows) bool {
+	if len(t.Columns) != ev.Width {
+		return len(ev.Data) > 0
+	}
+	update := ev.Change == binlog.Update
+	present, presentAfter := countBits(ev.Present, ev.Width), countBits(ev.PresentAfter, ev.Width)
+	at := 0
+	for at >= 0 && at < len(ev.Data) {
+		at = t.imageEnd(ev.Data, at, ev.Present, present)
+		if update && at >= 0 {
+			at = t.imageEnd(ev.Data, at, ev.PresentAfter, presentAfter)
+		}
+	}
+	return at == misfit
+}
+
 // countBits counts the ones among the first n bits.
 func countBits(bitmap []byte, n int) (ones int) {
 	for _, b := range bitmap {

@@ -1,6 +1,10 @@
 package reading
 
-import "binlogmend/internal/mysql/binlog"
+import (
+	"sort"
+
+	"binlogmend/internal/mysql/binlog"
+)
 
 // Statement is a statement that its bytes leave open, as evidence sees it: the
 // maps and every Rows event from one expiry of the maps to the next.
@@ -28,7 +32,7 @@ type Statement struct {
 type Event struct {
 	Offset   uint64 // where it starts in the file
 	Rows     binlog.Rows
-	Readings Graph // never empty; evidence replaces it with a part of itself
+	Readings Graph // never empty; evidence replaces it with a part of itself, and never changes it in place: events share it
 }
 
 // Open reports whether any event has several readings left.
@@ -39,6 +43,15 @@ func (s *Statement) Open() bool {
 		}
 	}
 	return false
+}
+
+// At gives the event that starts at an offset, or nil.
+func (s *Statement) At(offset uint64) *Event {
+	i := sort.Search(len(s.Events), func(i int) bool { return s.Events[i].Offset >= offset })
+	if i == len(s.Events) || s.Events[i].Offset != offset {
+		return nil
+	}
+	return &s.Events[i]
 }
 
 // Images reads the values of a row of e. An insert has no before image, and a delete no after image.
