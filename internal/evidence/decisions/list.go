@@ -75,15 +75,19 @@ func (f Filter) arguments(s span) []any {
 // List gives the decisions that a filter picks, in the order of the log, and ends after an error.
 // It holds no lock between them, so what is written meanwhile may or may not be among them.
 func (s *Store) List(ctx context.Context, filter Filter) iter.Seq2[*reading.Decision, error] {
+	return list(ctx, filter, func(look func(*sql.Tx) error) error { return s.file.read(ctx, look) })
+}
+
+func list(ctx context.Context, filter Filter, read func(look func(*sql.Tx) error) error) iter.Seq2[*reading.Decision, error] {
 	return func(yield func(*reading.Decision, error) bool) {
 		var spans []span
-		err := s.file.read(ctx, func(tx *sql.Tx) (err error) {
+		err := read(func(tx *sql.Tx) (err error) {
 			spans, err = filter.spans(ctx, tx)
 			return err
 		})
 		for err == nil && len(spans) > 0 {
 			p := page{span: spans[0]}
-			err = s.file.read(ctx, func(tx *sql.Tx) (err error) {
+			err = read(func(tx *sql.Tx) (err error) {
 				p, err = readPage(ctx, tx, spans[0], filter)
 				return err
 			})
