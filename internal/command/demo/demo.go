@@ -4,6 +4,7 @@ package demo
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	_ "embed"
 	"errors"
@@ -29,7 +30,8 @@ var capture []byte
 var origin = binlog.Position{File: "mysql-bin.000001", Offset: binlog.FirstOffset}
 
 const (
-	login = "demo" // the user and the password
+	login   = "demo" // the user and the password
+	anyPort = "127.0.0.1:0"
 
 	configText = `primary: {address: "%s", user: %s, password: ""}
 accounts: [{user: %[3]s, password: %[3]s}]
@@ -37,57 +39,112 @@ schema_evidence: false
 `
 )
 
-// Run shows the demo on w. With an address, the proxy listens there and stays up until ctx ends.
-func Run(ctx context.Context, w io.Writer, address string, log *slog.Logger) error {
+// Options say where the demo listens. With either address, it stays up until its context ends.
+type Options struct {
+	Listen string // for a real replica
+	Web    string // for the status page
+}
+
+// demo is the primary and the proxy, while they run.
+type demo struct {
+	replicas, web net.Listener // web may be nil
+	primary       *fileprimary.Primary
+	toPrimary     wire.Target
+	toProxy       wire.Target
+	servers       *errgroup.Group
+}
+
+// Run shows the demo on w.
+func Run(ctx context.Context, w io.Writer, o Options, log *slog.Logger) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	stays := address != ""
-	if !stays {
-		address = "127.0.0.1:0"
+	var d demo
+	d.servers, ctx = errgroup.WithContext(ctx)
+	err := d.start(ctx, o, log)
+	if err == nil {
+		err = d.present(ctx, w, o)
 	}
-	replicas, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	cancel()
+	return errors.Join(err, d.servers.Wait())
+}
+
+// start runs the primary and the proxy until ctx ends.
+func (d *demo) start(ctx context.Context, o Options, log *slog.Logger) (err error) {
+	d.replicas, err = listen(ctx, cmp.Or(o.Listen, anyPort))
 	if err != nil {
 		return fmt.Errorf("%w: give --listen a free HOST:PORT of this machine, such as 127.0.0.1:3307", err)
 	}
-	context.AfterFunc(ctx, func() { _ = replicas.Close() })
-	var servers errgroup.Group
-	primary, err := start(ctx, &servers, replicas, log)
-	if err == nil {
-		err = compare(ctx, w, primary, reachable(replicas.Addr()))
+	if o.Web != "" {
+		d.web, err = listen(ctx, o.Web)
+		if err != nil {
+			return fmt.Errorf("%w: give --web a free HOST:PORT of this machine, such as 127.0.0.1:9307", err)
+		}
 	}
-	if err == nil && stays {
-		invite(w, reachable(replicas.Addr()))
-		<-ctx.Done()
-	} else if err == nil {
-		fmt.Fprintln(w, "\nTo attach a real replica: binlogmend demo --listen 127.0.0.1:3307")
+	if err := d.startPrimary(ctx); err != nil {
+		return err
 	}
-	cancel()
-	return errors.Join(err, servers.Wait())
-}
-
-// start runs the primary and the proxy until ctx ends, and gives the primary's address.
-func start(ctx context.Context, servers *errgroup.Group, replicas net.Listener, log *slog.Logger) (string, error) {
-	primary, err := fileprimary.New(origin.File, capture)
+	cfg, err := config.Parse("demo", fmt.Appendf(nil, configText, d.toPrimary.Address, d.toPrimary.User, login))
 	if err != nil {
-		return "", err
-	}
-	// The capture ends with a Rotate, so replicas wait in a second file. It has only the Format_description.
-	primary.Append("mysql-bin.000002", capture[:binlog.FirstOffset+binlog.Event(capture[binlog.FirstOffset:]).Size()])
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", err
-	}
-	servers.Go(func() error { primary.Serve(ctx, listener); return nil })
-	cfg, err := config.Parse("demo", fmt.Appendf(nil, configText, listener.Addr(), fileprimary.User, login))
-	if err != nil {
-		return "", err
+		return err
 	}
 	p, err := proxy.New(cfg, log)
 	if err != nil {
-		return "", err
+		return err
 	}
-	servers.Go(func() error { return p.Serve(ctx, replicas, nil) })
-	return listener.Addr().String(), nil
+	d.toProxy = wire.Target{Address: reachable(d.replicas.Addr()).String(), User: login, Password: login}
+	d.servers.Go(func() error { return p.Serve(ctx, d.replicas, d.web) })
+	return nil
+}
+
+func (d *demo) startPrimary(ctx context.Context) (err error) {
+	d.primary, err = fileprimary.New(origin.File, capture)
+	if err != nil {
+		return err
+	}
+	// The capture ends with a Rotate, so replicas wait in a second file. It begins with only the Format_description.
+	d.primary.Append("mysql-bin.000002", capture[:binlog.FirstOffset+binlog.Event(capture[binlog.FirstOffset:]).Size()])
+	listener, err := listen(ctx, anyPort)
+	if err != nil {
+		return err
+	}
+	d.toPrimary = wire.Target{Address: listener.Addr().String(), User: fileprimary.User}
+	d.servers.Go(func() error { d.primary.Serve(ctx, listener); return nil })
+	return nil
+}
+
+// listen gives a listener that is closed when ctx ends.
+func listen(ctx context.Context, address string) (net.Listener, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if err == nil {
+		context.AfterFunc(ctx, func() { _ = listener.Close() })
+	}
+	return listener, err
+}
+
+func (d *demo) present(ctx context.Context, w io.Writer, o Options) error {
+	if err := d.compare(ctx, w); err != nil {
+		return err
+	}
+	if o == (Options{}) {
+		fmt.Fprintln(w, "\nTo watch it live on the status page: binlogmend demo --web")
+		fmt.Fprintln(w, "To attach a real replica: binlogmend demo --listen 127.0.0.1:3307")
+		return nil
+	}
+	if o.Listen != "" {
+		invite(w, reachable(d.replicas.Addr()))
+	}
+	if o.Web == "" {
+		fmt.Fprintln(w, "\nThen look at shop.notes and shop.sums there: each has four rows.")
+	} else {
+		d.servers.Go(func() error { keepWriting(ctx, d.primary); return nil })
+		for _, serverID := range standIns {
+			d.servers.Go(func() error { return standIn(ctx, d.toProxy, serverID) })
+		}
+		fmt.Fprintf(w, "\nUntil Ctrl-C, the primary goes on logging damaged statements, and %d built-in replicas read them.\n", len(standIns))
+		fmt.Fprintf(w, "The status page: http://%s/\n", reachable(d.web.Addr()))
+	}
+	<-ctx.Done()
+	return nil
 }
 
 // reachable puts loopback in place of "every address".
@@ -99,17 +156,17 @@ func reachable(address net.Addr) *net.TCPAddr {
 	return tcp
 }
 
-func compare(ctx context.Context, w io.Writer, primary string, proxy net.Addr) error {
-	before, err := fetch(ctx, wire.Target{Address: primary, User: fileprimary.User})
+func (d *demo) compare(ctx context.Context, w io.Writer) error {
+	before, err := fetch(ctx, d.toPrimary)
 	if err != nil {
 		return fmt.Errorf("read from the primary: %w", err)
 	}
-	after, err := fetch(ctx, wire.Target{Address: proxy.String(), User: login, Password: login})
+	after, err := fetch(ctx, d.toProxy)
 	if err != nil {
 		return fmt.Errorf("read from the proxy: %w", err)
 	}
-	fmt.Fprintf(w, "A binlog that MySQL 5.1.45 wrote, read once from a built-in primary (%s)\n", primary)
-	fmt.Fprintf(w, "and once through the proxy (%s). After their ALTERs, notes and sums both have id 0.\n", proxy)
+	fmt.Fprintf(w, "A binlog that MySQL 5.1.45 wrote, read once from a built-in primary (%s)\n", d.toPrimary.Address)
+	fmt.Fprintf(w, "and once through the proxy (%s). After their ALTERs, notes and sums both have id 0.\n", d.toProxy.Address)
 	return show(w, before, after)
 }
 
@@ -144,7 +201,5 @@ The proxy stays up until Ctrl-C. On a spare MySQL 5.1 to 5.7 or MariaDB that has
   CHANGE MASTER TO MASTER_HOST='%s', MASTER_PORT=%d, MASTER_USER='%s', MASTER_PASSWORD='%[3]s',
     MASTER_LOG_FILE='%s', MASTER_LOG_POS=%d;
   START SLAVE;
-
-Then look at shop.notes and shop.sums there: each has four rows.
 `, at.IP, at.Port, login, origin.File, origin.Offset)
 }

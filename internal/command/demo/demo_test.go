@@ -17,7 +17,7 @@ func TestTheCaptureIsTheCorpusCase(t *testing.T) {
 
 func TestRunShowsEachStatementBeforeAndAfter(t *testing.T) {
 	var out strings.Builder
-	if err := Run(t.Context(), &out, "", slog.New(slog.DiscardHandler)); err != nil {
+	if err := Run(t.Context(), &out, Options{}, slog.New(slog.DiscardHandler)); err != nil {
 		t.Fatal(err)
 	}
 	for _, want := range []string{
@@ -42,8 +42,10 @@ mysql-bin.000001:1069  renumbered and split
 }
 
 func TestRunNamesTheFixForABadAddress(t *testing.T) {
-	err := Run(t.Context(), new(strings.Builder), "3307", slog.New(slog.DiscardHandler))
-	if err == nil || !strings.Contains(err.Error(), "HOST:PORT") {
-		t.Errorf("got %v", err)
+	for flag, options := range map[string]Options{"--listen": {Listen: "3307"}, "--web": {Web: "9307"}} {
+		err := Run(t.Context(), new(strings.Builder), options, slog.New(slog.DiscardHandler))
+		if err == nil || !strings.Contains(err.Error(), flag+" a free HOST:PORT") {
+			t.Errorf("%s: got %v", flag, err)
+		}
 	}
 }
