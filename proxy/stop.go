@@ -17,7 +17,8 @@ func (s *session) review(v *rewrite.Verdict) error {
 	}
 	applies := func(t rewrite.Table) bool { return !s.account.Ignores(t.Database, t.Name) }
 	for _, refusal := range v.Refusals {
-		if len(refusal.Tables) == 0 || slices.ContainsFunc(refusal.Tables, applies) {
+		anyTable := len(refusal.Tables) == 0 || refusal.Reason == stop.NoReading // rows that fit no map may be any table's
+		if anyTable || slices.ContainsFunc(refusal.Tables, applies) {
 			return refusal
 		}
 	}

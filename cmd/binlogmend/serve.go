@@ -57,11 +57,12 @@ func serve(cmd *cobra.Command, path string) error {
 	}
 	log.Info("listening", "address", replicas.Addr().String(), "primary", cfg.Primary.Address, "version", versionName())
 
-	var reloading sync.WaitGroup
-	defer reloading.Wait()
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
 	ctx, cancel := context.WithCancel(cmd.Context())
 	defer cancel()
-	reloading.Go(func() { reloadOn(ctx, hangups, path, p, log) })
+	helpers.Go(func() { reloadOn(ctx, hangups, path, p, log) })
+	helpers.Go(func() { boundGarbage(ctx, cfg.Limits.Memory+ownMemory) })
 	defer log.Info("ended")
 	return p.Serve(ctx, replicas, http)
 }
