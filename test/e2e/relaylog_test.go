@@ -55,6 +55,10 @@ func TestFixRescuesAReplicaFromItsOwnRelayLogs(t *testing.T) {
 		if result.Next != end.String() || len(result.Files) < 4 {
 			t.Fatalf("%+v; want several files, up to %s", result, end)
 		}
+		byPrimary := runFix(t, "--from", status.Executed.String(), index)
+		if byPrimary.Transactions != result.Transactions || byPrimary.Repaired != 61 || byPrimary.Next != result.Next {
+			t.Errorf("from the primary's position: %+v; want as %+v", byPrimary, result)
+		}
 		testbed.Must(t, pipeToServer(t, replica, result.Files...))
 		testbed.Must(t, replica.Follow(primary.Addr, end))
 		newLiveTable(t, primary).mustReach(t, l.all(), replica)
@@ -88,6 +92,12 @@ func TestRelayLogsWrittenBehindTheProxy(t *testing.T) {
 			t.Errorf("the log goes on at %s, want %s", result.Next, end)
 		}
 		mustListPrimaryPositions(t, result.Positions, l.ends[1:16]...)
+		for _, span := range [][2]int{{3, 9}, {14, 16}, {56, 59}, {59, len(l.ends) - 1}} { // not across the long split, which counts as 40
+			from, until := l.ends[span[0]], l.ends[span[1]]
+			if part := runFix(t, "--from", from.String(), "--until", until.String(), index); part.Transactions != uint64(span[1]-span[0]) || len(part.Warnings) > 0 {
+				t.Errorf("from %s until %s: %+v; want %d transactions", from, until, part, span[1]-span[0])
+			}
+		}
 		testbed.Must(t, pipeToServer(t, replica, result.Files...))
 		replica.MustHold(t, l.all())
 	})
