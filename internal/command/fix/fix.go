@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 
+	"binlogmend/internal/command/scan"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/stream"
 	"binlogmend/internal/stream/logfile"
@@ -31,11 +32,14 @@ type Result struct {
 	Warnings []string `json:"warnings"`
 
 	Transactions uint64 `json:"transactions"`
-	Repaired     uint64 `json:"repaired"`  // statements
-	Split        uint64 `json:"split"`     // of those
-	BySchema     uint64 `json:"by_schema"` // of those
-	ByRule       uint64 `json:"by_rule"`   // of those
-	Closed       uint64 `json:"closed"`    // statements that were given the end flag that they lacked
+	Repaired     uint64 `json:"repaired"`             // statements
+	Split        uint64 `json:"split"`                // of those
+	BySchema     uint64 `json:"by_schema"`            // of those
+	ByRule       uint64 `json:"by_rule"`              // of those
+	ByWitness    uint64 `json:"by_witness,omitempty"` // of those
+	Closed       uint64 `json:"closed"`               // statements that were given the end flag that they lacked
+
+	Decisions scan.Decided `json:"decisions,omitzero"`
 
 	Skipped    []string       `json:"skipped"`     // the primary's positions of the transactions that rules left out
 	StrayRules []int          `json:"stray_rules"` // the lines of rules that point at no event that they could apply to
@@ -84,6 +88,7 @@ func Run(ctx context.Context, files []logfile.File, dir string, options logfile.
 	}
 	f.result.Files, f.result.Positions = paths[:len(files)], paths[len(files)]
 	f.planReplay(summary)
+	f.result.Decisions.End(summary.Next)
 	return &f.result, nil
 }
 
@@ -122,7 +127,10 @@ func (f *fixer) count(finding *rewrite.Finding, _ logfile.Place) {
 		f.result.BySchema++
 	case rewrite.ByRule:
 		f.result.ByRule++
+	case rewrite.ByWitness:
+		f.result.ByWitness++
 	}
+	f.result.Decisions.Add(finding.Decision)
 }
 
 func (f *fixer) batch(b *logfile.Batch) error {

@@ -22,6 +22,9 @@ func (r *Result) WriteText(w io.Writer) error {
 	} else {
 		fmt.Fprintf(&t, "Repaired %s: %d split, %d settled by the schema, %d by a rule.\n", plural(r.Repaired, "statement"), r.Split, r.BySchema, r.ByRule)
 	}
+	for _, line := range r.Decisions.Lines() {
+		t.WriteString(line + "\n")
+	}
 	if r.Closed > 0 {
 		fmt.Fprintf(&t, "Supplied the missing end flag of %s, which mysqlbinlog needs.\n", plural(r.Closed, "statement"))
 	}
@@ -60,8 +63,8 @@ func (r *Result) writeReplay(t *strings.Builder) {
 		return
 	}
 	if r.SkipGTIDs {
-		t.WriteString("Take the mysqlbinlog of MySQL 5.1 to 5.7; MariaDB's serves only a MariaDB target. From 5.6 on it needs --skip-gtids\n" +
-			"for an older target, and the older ones only warn of that option as it is spelled below.\n")
+		t.WriteString("For a MySQL target, take the mysqlbinlog of MySQL 5.1 to 5.7; for a MariaDB target, MariaDB's. From 5.6 on it needs\n" +
+			"--skip-gtids for a 5.1 or 5.5 target. The others only warn of that option as it is spelled below.\n")
 	}
 	switch {
 	case slices.ContainsFunc(r.Notes, func(n logfile.Note) bool { return n.Kind == logfile.Incident }):

@@ -20,11 +20,12 @@ var damageNames = [kinds]struct{ kind, meaning string }{
 }
 
 var repairNames = [skipped + 1]struct{ by, meaning string }{
-	rewrite.ByID:     {rewrite.ByID.String(), "a new id is enough"},
-	rewrite.ByBytes:  {rewrite.ByBytes.String(), "only one table fits each row"},
-	rewrite.BySchema: {rewrite.BySchema.String(), "keys and triggers decide"},
-	rewrite.ByRule:   {rewrite.ByRule.String(), "a rule decides"},
-	skipped:          {"skip", "a rule leaves the transaction out"},
+	rewrite.ByID:      {rewrite.ByID.String(), "a new id is enough"},
+	rewrite.ByBytes:   {rewrite.ByBytes.String(), "only one table fits each row"},
+	rewrite.BySchema:  {rewrite.BySchema.String(), "keys and triggers decide"},
+	rewrite.ByRule:    {rewrite.ByRule.String(), "a rule decides"},
+	rewrite.ByWitness: {rewrite.ByWitness.String(), "the tables of a replica and of the primary have decided"},
+	skipped:           {"skip", "a rule leaves the transaction out"},
 }
 
 // finish makes the report. Its lists are never nil, so that JSON has no null for them.
@@ -34,6 +35,7 @@ func (t *tally) finish() *Report {
 	r.Files, r.Stops, r.Notes, r.Errors = notNil(r.Files), notNil(r.Stops), notNil(r.Notes), notNil(r.Errors)
 	r.Tables, r.Damage, r.Repairs = []*Table{}, []Damage{}, []Repair{}
 	t.finishTables()
+	r.Decisions.End(t.end)
 	for k, c := range t.damage {
 		c.First = t.spot(&c.first)
 		if c.Count > 0 {

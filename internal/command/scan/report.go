@@ -35,6 +35,8 @@ type Report struct {
 	Repairs []Repair `json:"repairs"`
 	Stops   []*Stop  `json:"stops"`
 
+	Decisions Decided `json:"decisions,omitzero"`
+
 	// Suspects are the tables that a replica with no proxy may hold wrongly, with no error.
 	Suspects []string `json:"suspects"`
 	// SuspectsIncomplete is set if some rows name no table.

@@ -6,7 +6,6 @@ import (
 	"io"
 	"math"
 	"slices"
-	"strconv"
 
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/primary"
@@ -56,15 +55,15 @@ func Failed(err error) *Report {
 
 // Primary scans a live primary's log, from a position or else from its oldest
 // file, up to its end. progress gets the bytes read, and their total if known.
-func Primary(ctx context.Context, primary *primary.Server, judge stream.Judge, from binlog.Position, progress func(done, total int64)) (*Report, error) {
+func Primary(ctx context.Context, server *primary.Server, judge stream.Judge, from binlog.Position, progress func(done, total int64)) (*Report, error) {
 	t := newTally()
 	from.Offset = max(from.Offset, binlog.FirstOffset)
-	total, err := logSize(ctx, primary, from)
+	total, err := logSize(ctx, server, from)
 	if err != nil {
 		return nil, err
 	}
 	judge.Observe = func(f *rewrite.Finding) { t.finding(f, logfile.Place{}) }
-	reader, err := stream.NewSource(primary).CatchUp(ctx, from, judge)
+	reader, err := stream.NewSource(server).CatchUp(ctx, from, judge)
 	if err != nil {
 		return nil, err
 	}
@@ -95,22 +94,16 @@ func Primary(ctx context.Context, primary *primary.Server, judge stream.Judge, f
 }
 
 // logSize is the size of a primary's log from a position on, or 0 if the account may not ask.
-func logSize(ctx context.Context, primary *primary.Server, from binlog.Position) (size int64, err error) {
-	client, err := primary.Connect(ctx)
-	if err != nil {
+func logSize(ctx context.Context, server *primary.Server, from binlog.Position) (size int64, err error) {
+	if _, err := server.Facts(ctx); err != nil {
 		return 0, err
 	}
-	defer client.Quit()
-	logs, err := client.Query(ctx, "SHOW BINARY LOGS")
-	if err != nil {
-		return 0, nil
-	}
-	for i := range logs.Rows {
-		end, _ := strconv.ParseUint(logs.Value(i, "File_size"), 10, 63)
-		if name := logs.Value(i, "Log_name"); name == from.File {
-			size += int64(end - min(from.Offset, end))
-		} else if from.Compare(binlog.Position{File: name}) < 0 {
-			size += int64(end)
+	files, _ := server.Files(ctx) // it serves only the progress bar
+	for _, f := range files {
+		if f.Name == from.File {
+			size += int64(f.Size - min(from.Offset, f.Size))
+		} else if from.Compare(binlog.Position{File: f.Name}) < 0 {
+			size += int64(f.Size)
 		}
 	}
 	return size, nil

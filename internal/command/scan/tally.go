@@ -27,7 +27,7 @@ const (
 	kinds
 )
 
-const skipped = rewrite.ByRule + 1 // counts beside the bases
+const skipped = rewrite.ByWitness + 1 // counts beside the bases
 
 // tally sums up findings and batches. A batch's findings come before it.
 type tally struct {
@@ -43,6 +43,7 @@ type tally struct {
 	relayLogs map[string]bool // by path
 
 	from, until uint32
+	end         binlog.Position // of what has been read
 
 	// Most statements have the same maps as the one before.
 	lastBad    []rewrite.BadID
@@ -81,6 +82,7 @@ func (t *tally) finding(f *rewrite.Finding, place logfile.Place) {
 		t.countStop(f.Refusal, s)
 	case len(f.Bad) > 0:
 		t.repairs[f.Basis].add(&s)
+		t.report.Decisions.Add(f.Decision)
 	}
 }
 
@@ -104,7 +106,7 @@ func (t *tally) countDamage(f *rewrite.Finding, s *sighting) {
 		table.flushable = table.flushable || !large
 		table.suspect = table.suspect || large || bad.Shared && rowsInDoubt
 	}
-	has[merged], has[twins] = f.Split, f.Open != nil || f.Basis == rewrite.BySchema
+	has[merged], has[twins] = f.Split, f.Open != nil || f.Decision != nil || f.Basis == rewrite.BySchema
 	if f.Refusal != nil {
 		has[merged] = false // its split followed no certain reading
 		has[twins] = has[twins] || f.Refusal.Reason == rewrite.Twins
@@ -155,6 +157,7 @@ func (t *tally) countStop(r *rewrite.Refusal, s sighting) {
 
 func (t *tally) batch(ctx context.Context, b *logfile.Batch) error {
 	defer func() { t.batches++ }()
+	t.end = b.Next
 	if b.Relay && len(b.Units) > 0 {
 		t.relayLogs[b.Locate(b.Units[0].Start).Path] = true
 		t.relayLogs[b.Locate(b.Next.Offset).Path] = true

@@ -18,7 +18,9 @@ import (
 
 // PastAStop is the way on from a stop.
 func PastAStop(position string) string {
-	return "With --config, the primary's schema may settle a stop, and a rule can. For the choices, run:\n" +
+	return "With --config, the primary's schema or a recorded decision may settle a stop. For twins, a replica that stands before them makes the decisions:\n" +
+		"  binlogmend settle --config FILE --replica USER@HOST:PORT\n" +
+		"Failing that, a rule can. For the choices, run:\n" +
 		"  binlogmend explain --config FILE " + terminal.ShellWord(position) + " [FILES...]"
 }
 
@@ -121,6 +123,9 @@ func (p page) outcomes(r *Report) {
 	}
 	for _, repair := range r.Repairs {
 		p.row(repair.By, number(repair.Count.Count), repair.First.String(), repair.Meaning)
+	}
+	for _, line := range r.Decisions.Lines() {
+		p.line(line)
 	}
 	if len(r.Stops) == 0 {
 		if len(r.Repairs) > 0 {
