@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -15,28 +14,40 @@ type obstacle struct {
 	text   string
 	advise func() // prints how to remove it; may be nil
 	byHand func() // prints the repair that doctor cannot make itself; may be nil
+	twins  bool   // settling may remove it
 }
 
 // bug deals with a replica that stands before a damaged transaction.
 func (v *visit) bug(ctx context.Context, tx *transaction) (Outcome, error) {
 	// After error 1610, opening a table can crash the server.
-	var halves []half
+	var partial []partialTable
 	if !v.sawCorruptEvent() {
 		var err error
-		halves, err = v.halves(ctx, tx)
+		partial, err = v.partialTables(ctx, tx)
 		if err != nil {
 			return Failed, fmt.Errorf("look up the engines of the transaction's tables: %w", err)
 		}
 	}
-	if why := v.otherCause(tx, halves); why != "" {
-		return v.unrelated("The statement at %s is damaged by that bug, but %s.", tx.damage.at, why), nil
+	if why := v.otherCause(tx, partial); why != "" {
+		v.unrelated("The statement at %s is damaged by that bug, but %s.", tx.damage.at, why)
+		v.adviseOnDrift(ctx, tx)
+		return Unrelated, nil
 	}
 	if d := tx.damage; d.tables == nil {
 		v.say("Cause: bug #56226. The rows at %s have no Table_map (read from %s).", d.at, tx.source)
 	} else {
 		v.say("Cause: bug #56226. The statement at %s logs %s under one table id, %d (read from %s).", d.at, list(d.tables), d.id, tx.source)
 	}
-	obstacles, err := v.checkRepair(ctx, tx, halves)
+	outcome, err := v.cureBug(ctx, tx, partial)
+	if tables := tx.damage.tables; tables != nil && err == nil {
+		v.say("Earlier statements on these tables may have been applied wrongly, with no error. Once the replica has caught up, compare them:")
+		v.printToolkit(tables)
+	}
+	return outcome, err
+}
+
+func (v *visit) cureBug(ctx context.Context, tx *transaction, partial []partialTable) (Outcome, error) {
+	obstacles, err := v.checkRepair(ctx, tx, partial)
 	if err != nil {
 		return Failed, err
 	}
@@ -64,7 +75,7 @@ func (v *visit) bug(ctx context.Context, tx *transaction) (Outcome, error) {
 }
 
 // otherCause says why the error is not the damage's doing, or gives "".
-func (v *visit) otherCause(tx *transaction, halves []half) string {
+func (v *visit) otherCause(tx *transaction, partial []partialTable) string {
 	t := v.status.sql
 	if !t.failed() || v.sawCorruptEvent() {
 		return ""
@@ -72,15 +83,15 @@ func (v *visit) otherCause(tx *transaction, halves []half) string {
 	end32, located := t.failedEvent()
 	end := tx.start.Offset + uint64(end32-uint32(tx.start.Offset))
 	switch {
-	case !t.mayBeTheBug(), t.errno == mysql.ER_SLAVE_FATAL_ERROR && !strings.Contains(t.message, "table id"):
+	case !t.mayBeTheBug(), t.errno == mysql.ER_SLAVE_FATAL_ERROR && tx.damage.tables == nil: // which is for maps that clash
 		return "the damage does not give this error"
 	case tx.fromPrimary && (v.status.master() == v.Proxy || located && end > tx.damage.at.Offset && v.stopsAtMaps(tx)):
 		return "the replica got it mended, through a proxy"
 	case !located, end > tx.misled:
 		return ""
 	}
-	for _, h := range halves {
-		if h.first < end { // a second attempt trips over the rows that the first one left
+	for _, p := range partial {
+		if p.first < end { // a second attempt trips over the rows that the first one left
 			return ""
 		}
 	}
@@ -93,7 +104,7 @@ func (v *visit) stopsAtMaps(tx *transaction) bool {
 }
 
 // checkRepair prints each condition of a repair, and gives those that do not hold.
-func (v *visit) checkRepair(ctx context.Context, tx *transaction, halves []half) ([]*obstacle, error) {
+func (v *visit) checkRepair(ctx context.Context, tx *transaction, partial []partialTable) ([]*obstacle, error) {
 	var obstacles []*obstacle
 	tick := func(o *obstacle, good string) {
 		if o != nil {
@@ -109,7 +120,7 @@ func (v *visit) checkRepair(ctx context.Context, tx *transaction, halves []half)
 		v.checkProxy(ctx, tx, tick)
 	}
 	tick(v.checkRefusal(), "")
-	restart, err := v.checkRestart(ctx, tx, len(halves) > 0)
+	restart, err := v.checkRestart(ctx, tx, len(partial) > 0)
 	if err != nil {
 		return nil, err
 	}
@@ -117,16 +128,15 @@ func (v *visit) checkRepair(ctx context.Context, tx *transaction, halves []half)
 	if v.sawCorruptEvent() {
 		v.item("?", "The tables' engines are looked up after the restart.")
 	} else {
-		tick(v.checkHalves(tx, halves))
+		tick(v.checkPartial(tx, partial))
 	}
 	tick(v.checkStart(), "")
 	return obstacles, nil
 }
 
 func (v *visit) sawCorruptEvent() bool {
-	series, _ := v.replica.release()
 	t := v.status.sql
-	return (series == "5.1" || v.replica.hasBug()) && (t.errno == mysql.ER_SLAVE_CORRUPT_EVENT || strings.Contains(t.message, "Error_code: 1610;"))
+	return (v.replica.version() < 50500 || v.replica.hasBug()) && (t.errno == mysql.ER_SLAVE_CORRUPT_EVENT || strings.Contains(t.message, "Error_code: 1610;"))
 }
 
 // checkRestart looks for any sign that an old server has overrun a buffer on the
@@ -160,9 +170,4 @@ func (v *visit) checkRestart(ctx context.Context, tx *transaction, keepsRows boo
 	return &obstacle{text: why + ", so its memory may be corrupt.", advise: func() {
 		v.say("Restart mysqld with --skip-slave-start, and run doctor again. A plain restart would replay the damaged statement.")
 	}}, nil
-}
-
-// explain is the command that shows a statement, and the rule that would settle it.
-func (v *visit) explain(at fmt.Stringer) string {
-	return fmt.Sprintf("binlogmend explain --config %s %s", shellWord(cmp.Or(v.ConfigPath, "FILE")), shellWord(at.String()))
 }

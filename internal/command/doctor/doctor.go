@@ -11,6 +11,7 @@ import (
 
 	"binlogmend/config"
 	"binlogmend/internal/mysql/wire"
+	"binlogmend/internal/terminal"
 )
 
 // Options say which replica to examine, and what may be done to it.
@@ -18,7 +19,7 @@ type Options struct {
 	Replica wire.Target
 	DataDir string // where its data directory is mounted here, if not where the server says
 
-	Config     *config.Config // gives the primary; may be nil
+	Config     *config.Config // gives the primary, the rules and the decisions; may be nil
 	ConfigPath string         // for the commands that are printed
 
 	Proxy         string // host:port
@@ -49,6 +50,8 @@ type visit struct {
 	*report
 	replica *replica
 	status  status
+	source  source
+	settled bool // settle has been run
 }
 
 // Run examines a replica, and writes its findings to out as it goes.
@@ -63,6 +66,7 @@ func Run(ctx context.Context, options Options, out io.Writer) (Outcome, error) {
 	if err != nil {
 		return Failed, err
 	}
+	v.source = v.askSource(ctx)
 	v.introduce()
 	outcome, err := v.diagnose(ctx)
 	if r.hasBug() && r.variables["log_bin"] == "ON" {
@@ -78,29 +82,39 @@ func (v *visit) introduce() {
 	v.field("Executed", "%s", s.executed)
 	v.field("IO thread", "%s", s.io)
 	v.field("SQL thread", "%s", s.sql)
+	if v.source.primaryDown != "" {
+		v.field("Primary", "down: %s", v.source.primaryDown)
+	}
 }
 
-// diagnose starts with the SQL thread, since it stands at the earlier position.
+// diagnose puts a failed SQL thread first, since it stands at the earlier position.
 func (v *visit) diagnose(ctx context.Context) (Outcome, error) {
 	s := v.status
-	stop, byProxy := parseStop(s.io)
+	message, byProxy := v.proxyMessage(ctx)
 	switch {
+	case byProxy && !s.sql.failed():
+		return v.proxyStop(ctx, message)
+	case s.sql.running && v.source.primaryDown != "" && (s.io.running || s.io.connecting):
+		return v.primaryIsDown(), nil
 	case s.sql.running && s.io.running:
 		v.say("The replica is not stalled: both threads are running.")
 		v.say("That does not show that its rows are right: a replica that gets damaged statements unmended can apply them wrongly with no error, above all on MySQL 5.1. " +
 			"If it has ever followed the primary directly, run 'binlogmend scan' on the primary's binlogs, which names the tables to checksum.")
 		return Running, nil
-	case byProxy && !s.sql.failed():
-		return v.proxyStop(stop), nil
 	case s.sql.running:
 		return v.unrelated("The SQL thread is running; the IO thread is not receiving events."), nil
 	}
+	return v.diagnoseSQLThread(ctx)
+}
+
+func (v *visit) diagnoseSQLThread(ctx context.Context) (Outcome, error) {
+	s := v.status
 	tx, unread := v.stoppedTransaction(ctx)
 	if v.replica.leavesGaps() && (s.sql.failed() || tx != nil && tx.damage != nil) {
 		v.say("Cause: not known. With parallel workers, transactions past the executed position may have been applied, " +
 			"so doctor cannot tell where the replica stands. Going on from that position could apply them twice.")
 		v.say("The server's error log has the worker's own error. This shows whether bug #56226 has damaged the events there:")
-		v.commands("binlogmend scan " + shellWord(v.relayLogOnServer()))
+		v.commands("binlogmend scan " + terminal.ShellWord(v.relayLogOnServer()))
 		return Failed, nil
 	}
 	if table, ok := v.failedCreate(tx); ok {
@@ -115,7 +129,7 @@ func (v *visit) diagnose(ctx context.Context) (Outcome, error) {
 	case !s.sql.failed():
 		return v.unrelated("The SQL thread is stopped with no error, and not before a damaged transaction. START SLAVE starts it."), nil
 	case tx != nil:
-		return v.soundTransaction(tx), nil
+		return v.soundTransaction(ctx, tx), nil
 	case s.sql.mayBeTheBug():
 		v.say("Cause: not known yet. Bug #56226 gives this error, but so do other faults, and only the events can tell.")
 		return Failed, unread
@@ -123,12 +137,13 @@ func (v *visit) diagnose(ctx context.Context) (Outcome, error) {
 	return v.unrelated("Bug #56226 does not give this error."), nil
 }
 
-func (v *visit) soundTransaction(tx *transaction) Outcome {
+func (v *visit) soundTransaction(ctx context.Context, tx *transaction) Outcome {
 	v.unrelated("No tables share an id in the transaction at %s (read from %s).", tx.start, tx.source)
 	if v.status.sql.mayBeTheBug() && v.replica.hasBug() {
 		v.say("This version can also apply a damaged statement wrongly with no error, and fail on those rows later. " +
 			"To rule that out, run 'binlogmend scan' on the primary's earlier binlogs.")
 	}
+	v.adviseOnDrift(ctx, tx)
 	return Unrelated
 }
 

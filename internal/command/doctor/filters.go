@@ -9,6 +9,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/sqltext"
 	"binlogmend/internal/mysql/wire"
 )
 
@@ -58,7 +59,7 @@ func (v *visit) targets(ctx context.Context, logged binlog.TableName) ([]binlog.
 	case !v.status.hidesRewrites():
 		return nil, nil
 	}
-	namesakes, err := v.replica.Query(ctx, "SELECT TABLE_SCHEMA FROM information_schema.TABLES WHERE TABLE_NAME = "+literal(table.Name)+
+	namesakes, err := v.replica.Query(ctx, "SELECT TABLE_SCHEMA FROM information_schema.TABLES WHERE TABLE_NAME = "+sqltext.Literal(table.Name)+
 		" AND TABLE_SCHEMA NOT IN ('mysql', 'information_schema', 'performance_schema')")
 	var tables []binlog.TableName
 	for _, row := range namesakes.Rows {

@@ -36,7 +36,7 @@ func (v *visit) mayHoldData(ctx context.Context, l *leftovers, readErr error) st
 		switch t := v.status.sql; {
 		case !absent:
 			return unsure
-		case strings.Contains(t.message, "errno: 121"), t.errno == mysql.ER_TABLE_EXISTS_ERROR && !l.listed:
+		case t.engineErrno() == errnoInDictionary, t.errno == mysql.ER_TABLE_EXISTS_ERROR && !l.listed:
 			return stillListed + dropFirst
 		}
 		return v.filledFile(l)
@@ -98,10 +98,7 @@ func (l *leftovers) strangers() string {
 	return ""
 }
 
-func (r *replica) hidesDictionary() bool {
-	series, _ := r.release()
-	return series == "5.1" || series == "5.5"
-}
+func (r *replica) hidesDictionary() bool { return r.version() < 50600 }
 
 // filledFile says which .ibd may belong to a table that has only lost its .frm, or gives "".
 func (v *visit) filledFile(l *leftovers) string {

@@ -5,18 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/go-mysql-org/go-mysql/mysql"
-
+	"binlogmend/internal/command/fix"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/mysql/wire"
 	"binlogmend/internal/setup"
+	"binlogmend/internal/stop"
 	"binlogmend/internal/stream"
 	"binlogmend/internal/stream/detour"
 	"binlogmend/internal/stream/logfile"
+	"binlogmend/internal/terminal"
 )
 
 // backlog is what the relay logs hold past the executed position.
@@ -85,8 +85,8 @@ func (s status) trueRead() binlog.Position {
 }
 
 func (s status) refusedByPrimary() bool {
-	_, byProxy := parseStop(s.io)
-	return s.io.failed() && s.io.errno == mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG && !byProxy
+	m, stopped := s.io.stopped()
+	return stopped && (m.reason == stop.Primary || m.reason == stop.OtherHistory)
 }
 
 // checkRefusal keeps what may be the only sign that the primary has lost events.
@@ -104,7 +104,7 @@ func (v *visit) recheckBacklog(ctx context.Context) error {
 	if err == nil && now.refusedByPrimary() {
 		err = errors.New(now.io.message)
 	} else if err == nil && now.read != v.status.read {
-		proxy, _ := v.proxyLogin(ctx)
+		proxy, _ := v.replicaLogin(ctx, v.Proxy)
 		err = probePosition(ctx, proxy, now.trueRead())
 	}
 	if err != nil {
@@ -148,30 +148,36 @@ func (v *visit) adviseReplay(files []logfile.File) {
 		v.say("This version does not show replicate-rewrite-db. If the replica has such a filter, %s", unfiltered)
 	}
 	v.say("Once the checks of a restart and of non-transactional tables say ok, apply them by hand, ONLY ONCE. " +
-		"The replay does not move the replica's position, so doctor cannot tell that it was done, and will print this again:")
+		"The replay does not move the replica's position, so doctor cannot tell that it was done, and will print this again. " +
+		"Take the mysqlbinlog of the replica's own version if you can:")
 	command := "binlogmend fix --out mended"
 	if v.ConfigPath != "" {
-		command += " --config " + shellWord(v.ConfigPath)
+		command += " --config " + terminal.ShellWord(v.ConfigPath)
 	}
-	command += " --from " + shellWord(files[0].Name+":"+v.status.get("Relay_Log_Pos")) + " --primary-file " + shellWord(v.status.executed.File)
+	command += " --from " + terminal.ShellWord(files[0].Name+":"+v.status.get("Relay_Log_Pos")) + " --primary-file " + terminal.ShellWord(v.status.executed.File)
 	for _, f := range files {
-		command += " " + shellWord(f.Path)
+		command += " " + terminal.ShellWord(f.Path)
 	}
-	v.commands(command, "mysqlbinlog "+shellWord("mended/"+strings.TrimSuffix(files[0].Name, filepath.Ext(files[0].Name)))+".[0-9]* | "+v.client())
+	replay := "mysqlbinlog "
+	if fix.BeforeGTIDs(v.replica.variables["version"]) {
+		replay += fix.SkipGTIDs + " "
+	}
+	v.commands(command, replay+terminal.ShellWord("mended/"+strings.TrimSuffix(files[0].Name, filepath.Ext(files[0].Name)))+".[0-9]* | "+v.client())
 }
-
-var pastTheEnd = regexp.MustCompile(`impossible position|position > file size`)
 
 // adviseGoingOn prints a CHANGE MASTER only to a position that the proxy has just served.
 func (v *visit) adviseGoingOn(ctx context.Context, proxy wire.Target, b *backlog, sameLog bool) {
 	end := b.summary.Next
 	from, err := end, probePosition(ctx, proxy, end)
+	refusal, _ := stopIn(err)
 	if n := len(b.tails); err == nil && n > 0 && b.tails[n-1].start.File == end.File {
 		err = probeTail(ctx, proxy, b.tails[n-1])
 	}
-	// Of a later file than the one compared, the primary may have lost all, and used the name again.
-	if err != nil && sameLog && end.File == v.status.executed.File && pastTheEnd.MatchString(err.Error()) {
-		from = nextFile(end.File)
+	// A server never adds to a file after a crash, so one that it refuses further on has lost its end.
+	// Of a later file than the one compared, it may have lost all, and used the name again.
+	next, numbered := binlog.StepFile(end.File, 1)
+	if refusal.reason == stop.Primary && numbered && sameLog && end.File == v.status.executed.File {
+		from = binlog.Position{File: next, Offset: binlog.FirstOffset}
 		err = probePosition(ctx, proxy, from)
 	}
 	switch {
@@ -190,10 +196,4 @@ func (v *visit) adviseGoingOn(ctx context.Context, proxy wire.Target, b *backlog
 		options = ", MASTER_SSL=1" // which the proxy may require of a replica that has none yet
 	}
 	v.printRepair(ctx, from, options)
-}
-
-func nextFile(name string) binlog.Position {
-	suffix := filepath.Ext(name)
-	next := fmt.Sprintf("%s.%06d", strings.TrimSuffix(name, suffix), number(strings.TrimPrefix(suffix, "."))+1)
-	return binlog.Position{File: next, Offset: binlog.FirstOffset}
 }

@@ -10,13 +10,13 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/mysql/wire"
+	"binlogmend/internal/terminal"
 )
 
 // Errors that go-mysql has no name for.
@@ -26,14 +26,28 @@ const (
 	errnoNotInEngine      = 1932
 )
 
-// engineErrno finds the numbers with which error 1005 reports a file or a dictionary entry in the way.
-var engineErrno = regexp.MustCompile(`errno: (-?1|17|121|184)\b`)
+const errnoInDictionary = "121" // InnoDB knows the table's name, or that of a foreign key
+
+var numberInBrackets = regexp.MustCompile(`\([^()]*?[: ] ?(-?\d+)\b`)
+
+// engineErrno is the number that error 1005 has in brackets, in any language. A server with no message file gives none.
+func (t thread) engineErrno() string {
+	message := t.message
+	if query := queryInError.FindStringIndex(message); query != nil {
+		message = message[:query[0]]
+	}
+	all := numberInBrackets.FindAllStringSubmatch(message, -1)
+	if len(all) == 0 {
+		return ""
+	}
+	return all[len(all)-1][1]
+}
 
 // blockedByFile reports whether a CREATE TABLE's error can come from a leftover.
 func (t thread) blockedByFile() bool {
 	switch t.errno {
 	case mysql.ER_CANT_CREATE_TABLE:
-		return engineErrno.MatchString(t.message)
+		return slices.Contains([]string{"", "-1", "1", "17", "184", errnoInDictionary}, t.engineErrno())
 	case mysql.ER_TABLE_EXISTS_ERROR, errnoTablespaceExists, mysql.ER_NO_SUCH_TABLE, errnoNotInEngine,
 		mysql.ER_GET_ERRNO, mysql.ER_NOT_FORM_FILE, errnoBadPartitionFile:
 		return true
@@ -137,7 +151,8 @@ func (v *visit) suspectsFile(l *leftovers) bool {
 	case l.unseen == nil:
 		return len(l.files) > 0
 	case errno == mysql.ER_CANT_CREATE_TABLE:
-		return l.listed || !strings.Contains(v.status.sql.message, "errno: 121") // also a foreign key's name that is taken
+		engineErrno := v.status.sql.engineErrno()
+		return l.listed || engineErrno != errnoInDictionary && engineErrno != ""
 	default:
 		return l.listed || errno == errnoTablespaceExists || errno == mysql.ER_TABLE_EXISTS_ERROR
 	}
@@ -155,11 +170,11 @@ func (v *visit) afterMove(l *leftovers) []string {
 func (v *visit) adviseMove(l *leftovers) {
 	dir, aside := filepath.Join(v.replica.variables["datadir"], l.dir), cmp.Or(v.Quarantine, "/var/tmp/orphan-"+l.stem)
 	v.say("Cure: the files are out of reach from here (%v). Give --datadir, or run this on the replica's machine:", l.unseen)
-	v.commands("mkdir -p "+shellWord(aside), fmt.Sprintf(
+	v.commands("mkdir -p "+terminal.ShellWord(aside), fmt.Sprintf(
 		`find %s/ -maxdepth 1 -type f \( -name %[2]s.ibd -o -name %[2]s.frm -o -name %[2]s.par -o -name '%[2]s#[Pp]#*.ibd' \) -exec mv -nv {} %[3]s/ \;`,
-		shellWord(dir), l.stem, shellWord(aside)))
+		terminal.ShellWord(dir), l.stem, terminal.ShellWord(aside)))
 	v.say("Then, on the replica:")
-	v.commands(terminated(v.afterMove(l))...)
+	v.statements(v.afterMove(l)...)
 	if v.replica.hidesDictionary() {
 		v.say("Look first: this version gives the same error for a table that has lost its .frm. An empty table's .ibd takes about 100 KiB.")
 	}
@@ -185,7 +200,7 @@ func (v *visit) moveAside(ctx context.Context, l *leftovers) (Outcome, error) {
 	}
 	defer v.say("The files are kept in %s. %s says how to put them back.", q.dir, q.recordPath())
 	for _, path := range paths {
-		v.commands("mv " + shellWord(path) + " " + shellWord(q.dir+"/"))
+		v.commands("mv " + terminal.ShellWord(path) + " " + terminal.ShellWord(q.dir+"/"))
 		if err := q.take(path); err != nil {
 			return NotCured, err
 		}
@@ -196,7 +211,7 @@ func (v *visit) moveAside(ctx context.Context, l *leftovers) (Outcome, error) {
 	now, err := v.await(ctx, binlog.Position{File: v.status.executed.File, Offset: v.status.executed.Offset + 1})
 	if err != nil {
 		v.say("Moving the files did not cure it: %v.", err)
-		if now.sql.errno == mysql.ER_TABLE_EXISTS_ERROR || strings.Contains(now.sql.message, "errno: 121") {
+		if now.sql.errno == mysql.ER_TABLE_EXISTS_ERROR || now.sql.engineErrno() == errnoInDictionary {
 			v.say("The server still knows the table, so the files may hold its data. If that is needed, put them back. If not, restart the server, and run doctor again.")
 		}
 		return NotCured, nil

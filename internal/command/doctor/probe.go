@@ -5,13 +5,12 @@ import (
 	"context"
 	"errors"
 	"io"
-	"strings"
+	"slices"
 	"time"
-
-	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/mysql/wire"
+	"binlogmend/internal/stop"
 	"binlogmend/internal/stream/detour"
 )
 
@@ -39,7 +38,7 @@ func dump(ctx context.Context, proxy wire.Target, from binlog.Position, asServer
 	defer context.AfterFunc(ctx, c.Close)()
 	handshake := []string{"SET @master_binlog_checksum = 'NONE'"}
 	if asServer {
-		handshake = append(handshake, "SELECT UNIX_TIMESTAMP()")
+		handshake = append(handshake, "SELECT UNIX_TIMESTAMP()", "SELECT @@GLOBAL.SERVER_ID") // by which the proxy knows one
 	}
 	for _, sql := range handshake {
 		if _, err := c.Query(ctx, sql); err != nil {
@@ -60,14 +59,8 @@ func probe(ctx context.Context, proxy wire.Target, from binlog.Position, tx *tra
 
 // probePosition gives nil if the primary's binlog reaches a position, whatever the proxy makes of the events there.
 func probePosition(ctx context.Context, proxy wire.Target, at binlog.Position) error {
-	err := dump(ctx, proxy, at, false, func(events *wire.EventReader) error {
-		for {
-			if e, err := events.Next(); err != nil || e.Role(false) != binlog.RoleFile {
-				return err
-			}
-		}
-	})
-	if err == nil || errors.Is(err, io.EOF) || stoppedByProxy(err) && !lacksEvents(err) && at.Offset < 1<<32 {
+	err := dump(ctx, proxy, at, false, readOpening)
+	if stopsAtEvents(err) && at.Offset < 1<<32 {
 		return nil
 	}
 	return err
@@ -76,22 +69,22 @@ func probePosition(ctx context.Context, proxy wire.Target, at binlog.Position) e
 // probeTail gives nil if the primary's binlog has a transaction, even one that the proxy stops at or skips.
 func probeTail(ctx context.Context, proxy wire.Target, tx *transaction) error {
 	err := probe(ctx, proxy, tx.start, tx)
-	if errors.Is(err, errLeftOut) || err != nil && stoppedByProxy(err) && !lacksEvents(err) {
+	if errors.Is(err, errLeftOut) || stopsAtEvents(err) {
 		return probePosition(ctx, proxy, binlog.Position{File: tx.start.File, Offset: tx.end})
 	}
 	return err
 }
 
-func stoppedByProxy(err error) bool {
-	return wire.Code(err) == mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG && strings.Contains(err.Error(), stopMark)
-}
+// stopsAtEvents reports whether a probe's error shows that the primary has events there, which the proxy will not send.
+func stopsAtEvents(err error) bool { return wire.Code(err) == errnoStop && !lacksEvents(err) }
 
 // lacksEvents reports whether a probe's error shows that the primary's binlog is not what the replica got.
 func lacksEvents(err error) bool {
-	if wire.Code(err) != mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG {
+	m, stopped := stopIn(err)
+	if !stopped {
 		return errors.Is(err, errOtherLog)
 	}
-	return !stoppedByProxy(err) || strings.Contains(err.Error(), "no event starts")
+	return slices.Contains([]stop.Reason{stop.Primary, stop.OtherHistory, stop.CorruptLog, stop.LostPosition}, m.reason)
 }
 
 // compareDump reads up to the transaction's last event, which no repair changes but in length.
@@ -119,9 +112,11 @@ func compareDump(events *wire.EventReader, file string, tx *transaction) error {
 			}
 			file = at.File
 		case file == tx.start.File && e.LogPos() == tx.last.LogPos():
-			if err = got.note(e, 1, maps, checksum); got.misled < tx.end {
+			err = got.note(e, 1, maps, checksum)
+			if got.misled < tx.end {
 				return errNotMended
-			} else if !bytes.Equal(e[:9], tx.last[:9]) { // timestamp, type and server id
+			}
+			if !bytes.Equal(e[:9], tx.last[:9]) { // timestamp, type and server id
 				return errOtherLog
 			}
 			return err

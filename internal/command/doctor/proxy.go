@@ -5,23 +5,28 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/mysql/wire"
+	"binlogmend/internal/stop"
 )
 
 // checkProxy must pass before CHANGE MASTER, which deletes the relay logs.
 func (v *visit) checkProxy(ctx context.Context, tx *transaction, tick func(*obstacle, string)) {
 	from := v.status.executed
-	proxy, knowsPassword := v.proxyLogin(ctx)
+	proxy, knowsPassword := v.replicaLogin(ctx, v.Proxy)
 	err := probe(ctx, proxy, from, tx)
-	if err != nil && proxy.TLS == nil && strings.Contains(err.Error(), "requires TLS") {
-		tick(v.needsTLS(ctx), "")
-		proxy.TLS = v.tlsConfig() // so that the way by hand has been checked too
-		err = probe(ctx, proxy, from, tx)
+	if wire.Code(err) == mysql.ER_ACCESS_DENIED_ERROR && proxy.TLS == nil {
+		// A proxy that requires TLS denies access with the same number. With TLS, the way by hand is checked too.
+		secure := proxy
+		secure.TLS = v.tlsConfig()
+		withTLS := probe(ctx, secure, from, tx)
+		if wire.Code(withTLS) != mysql.ER_ACCESS_DENIED_ERROR && !offersNoTLS(withTLS) {
+			tick(v.needsTLS(ctx), "")
+			proxy, err = secure, withTLS
+		}
 	}
 	if errors.Is(err, errLeftOut) { // by a rule, unless the file ends there
 		err = cmp.Or(probePosition(ctx, proxy, binlog.Position{File: tx.start.File, Offset: tx.end}), err)
@@ -39,7 +44,7 @@ func (v *visit) notServed(ctx context.Context, proxy wire.Target, knowsPassword 
 		return o
 	}
 	o := &obstacle{text: fmt.Sprintf("The proxy at %s cannot serve %s: %v.", v.Proxy, v.status.executed, err)}
-	stop, byProxy := parseStopText(err.Error())
+	m, _ := stopIn(err)
 	switch code := wire.Code(err); {
 	case code == mysql.ER_ACCESS_DENIED_ERROR && !knowsPassword:
 		o.advise = func() {
@@ -49,8 +54,11 @@ func (v *visit) notServed(ctx context.Context, proxy wire.Target, knowsPassword 
 		o.advise = func() {
 			v.say("The replica keeps its login. Add %s, with the same password, to the proxy's accounts, allow this machine too, and send the proxy SIGHUP.", proxy.User)
 		}
-	case byProxy && stop.kind == refusal:
-		o.advise = func() { v.adviseExplain(stop.at, "run doctor again") }
+	case code == primaryAway:
+		o.advise = func() { v.say("The primary is down, or cut off from the proxy. Bring it back, and run doctor again.") }
+	case m.reason.Judged():
+		o.twins = m.reason == stop.Twins
+		o.advise = func() { v.adviseOnDoubt(m, "run doctor again") }
 	case errors.Is(err, errOtherLog), errors.Is(err, errLeftOut):
 		o.advise = func() {
 			v.say("See whether the proxy serves another primary, or has a rule that skips the transaction. " +
@@ -62,9 +70,9 @@ func (v *visit) notServed(ctx context.Context, proxy wire.Target, knowsPassword 
 	return o
 }
 
-// proxyLogin is the replica's own login, as far as it can be found out.
-func (v *visit) proxyLogin(ctx context.Context) (proxy wire.Target, knowsPassword bool) {
-	proxy = wire.Target{Address: v.Proxy, User: v.status.get("Master_User")}
+// replicaLogin is the replica's own login to a proxy, as far as it can be found out.
+func (v *visit) replicaLogin(ctx context.Context, address string) (proxy wire.Target, knowsPassword bool) {
+	proxy = wire.Target{Address: address, User: v.status.get("Master_User")}
 	proxy.Password, knowsPassword = v.replicationPassword(ctx)
 	if v.status.get("Master_SSL_Allowed") == "Yes" {
 		proxy.TLS = v.tlsConfig()

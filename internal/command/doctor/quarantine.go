@@ -13,6 +13,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"binlogmend/internal/terminal"
 )
 
 // quarantine is a folder that takes files under their own names, and overwrites none.
@@ -63,7 +65,7 @@ func (q quarantine) recordPath() string { return filepath.Join(q.dir, "put-back.
 // record comes before any move, so that no interruption leaves a file unexplained.
 func (q quarantine) record(what string, paths []string) error {
 	var text strings.Builder
-	fmt.Fprintf(&text, "# %s: orphan files of %s.\n", time.Now().Format(time.RFC3339), printable(what))
+	fmt.Fprintf(&text, "# %s: orphan files of %s.\n", time.Now().Format(time.RFC3339), terminal.Escape(what))
 	text.WriteString("# To put them back, stop the server and run these lines. They overwrite nothing, so a table\n" +
 		"# that has been created under the name since then must be renamed or dropped first.\n")
 	for _, path := range paths {
@@ -75,9 +77,9 @@ func (q quarantine) record(what string, paths []string) error {
 		if err != nil {
 			return err
 		}
-		fmt.Fprintf(&text, "test ! -e %[2]s && mv %[1]s %[2]s", shellWord(q.place(path)), shellWord(path))
+		fmt.Fprintf(&text, "test ! -e %[2]s && mv %[1]s %[2]s", terminal.ShellWord(q.place(path)), terminal.ShellWord(path))
 		if user, group, known := owner(info); known {
-			fmt.Fprintf(&text, " && chown %d:%d %s", user, group, shellWord(path))
+			fmt.Fprintf(&text, " && chown %d:%d %s", user, group, terminal.ShellWord(path))
 		}
 		text.WriteString("\n")
 	}

@@ -29,7 +29,7 @@ func connect(ctx context.Context, to wire.Target) (*replica, error) {
 		return nil, err
 	}
 	r := &replica{Client: client}
-	if _, err = r.Query(ctx, "SET SESSION sql_mode = ''"); err == nil { // literal relies on backslash escapes
+	if _, err = r.Query(ctx, "SET SESSION sql_mode = ''"); err == nil { // sqltext.Literal relies on backslash escapes
 		r.variables, err = r.pairs(ctx, "SHOW GLOBAL VARIABLES")
 	}
 	if err != nil {
@@ -58,25 +58,15 @@ func (r *replica) value(ctx context.Context, sql string) (string, error) {
 	return result.Rows[0][0], nil
 }
 
-var versionNumbers = regexp.MustCompile(`^(\d+\.\d+)\.(\d+)`)
-
-func (r *replica) release() (series string, patch uint64) {
-	if m := versionNumbers.FindStringSubmatch(r.variables["version"]); m != nil {
-		return m[1], number(m[2])
-	}
-	return "", 0
-}
+func (r *replica) version() binlog.Version { return binlog.ParseVersion(r.variables["version"]) }
 
 // hasBug reports whether the server is from before the fix. Such a server
 // applies a collision's rows; a later one stops at its maps.
-func (r *replica) hasBug() bool {
-	series, patch := r.release()
-	return series == "5.1" && patch < 53 || series == "5.5" && patch < 7
-}
+func (r *replica) hasBug() bool { return r.version().HasBug() }
 
 // leavesGaps reports whether the server may commit out of order. MariaDB's workers do not.
 func (r *replica) leavesGaps() bool {
-	return number(r.variables["slave_parallel_workers"]) > 0 && !strings.Contains(r.variables["version"], "MariaDB")
+	return number(r.variables["slave_parallel_workers"]) > 0 && !binlog.IsMariaDB(r.variables["version"])
 }
 
 func number(text string) uint64 {
@@ -133,6 +123,9 @@ func (s status) thread(name string) thread {
 
 func (s status) master() string { return net.JoinHostPort(s.get("Master_Host"), s.get("Master_Port")) }
 
+// idle reports whether all that was read has been executed.
+func (s status) idle() bool { return s.executed == s.read }
+
 // failed also goes by the text, because MySQL 5.1 reports some errors under number 0.
 func (t thread) failed() bool { return !t.running && (t.errno != 0 || t.message != "") }
 
@@ -158,6 +151,11 @@ func (t thread) failedEvent() (end uint32, known bool) {
 		return 0, false
 	}
 	return uint32(number(m[1])), true
+}
+
+// rowsDiffer reports whether a row that an event needs is missing, or one that it inserts is there.
+func (t thread) rowsDiffer() bool {
+	return t.errno == mysql.ER_KEY_NOT_FOUND || t.errno == mysql.ER_DUP_ENTRY
 }
 
 // mayBeTheBug reports whether the error is one that damaged events give. Rows in the wrong table can fail in any way.

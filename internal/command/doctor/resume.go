@@ -7,16 +7,18 @@ import (
 	"fmt"
 	"net"
 	"strconv"
+	"strings"
 	"time"
 
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/sqltext"
 )
 
 // changeMaster gives the statements that point the replica elsewhere. They
 // repeat the settings that a server would otherwise reset along the way.
 func (v *visit) changeMaster(ctx context.Context, address string, from binlog.Position) []string {
 	host, port, _ := net.SplitHostPort(address) // the caller has checked it
-	sql := fmt.Sprintf("CHANGE MASTER TO MASTER_HOST=%s, MASTER_PORT=%s, %s", literal(host), port, v.coordinates(from))
+	sql := fmt.Sprintf("CHANGE MASTER TO MASTER_HOST=%s, MASTER_PORT=%s, %s", sqltext.Literal(host), port, v.coordinates(from))
 	if seconds, err := strconv.ParseFloat(v.heartbeatPeriod(ctx), 64); err == nil {
 		sql += ", MASTER_HEARTBEAT_PERIOD=" + strconv.FormatFloat(seconds, 'f', -1, 64)
 	}
@@ -30,7 +32,7 @@ func (v *visit) changeMaster(ctx context.Context, address string, from binlog.Po
 func (v *visit) printRepair(ctx context.Context, from binlog.Position, options string) {
 	change := v.changeMaster(ctx, v.Proxy, from)
 	change[0] += options
-	v.commands(terminated(append(append([]string{"STOP SLAVE"}, change...), v.startSlave()))...)
+	v.statements(append(append([]string{"STOP SLAVE"}, change...), v.startSlave())...)
 }
 
 // heartbeatPeriod asks wherever some version shows it. MySQL 5.1 has none.
@@ -43,7 +45,7 @@ func (v *visit) heartbeatPeriod(ctx context.Context) string {
 
 // coordinates are the options of CHANGE MASTER that name a position, for the proxy serves no GTIDs.
 func (v *visit) coordinates(at binlog.Position) string {
-	options := fmt.Sprintf("MASTER_LOG_FILE=%s, MASTER_LOG_POS=%d", literal(at.File), at.Offset)
+	options := fmt.Sprintf("MASTER_LOG_FILE=%s, MASTER_LOG_POS=%d", sqltext.Literal(at.File), at.Offset)
 	if gtid := v.status.get("Using_Gtid"); gtid != "" && gtid != "No" {
 		options += ", MASTER_USE_GTID=no"
 	} else if v.status.get("Auto_Position") == "1" {
@@ -55,9 +57,13 @@ func (v *visit) coordinates(at binlog.Position) string {
 // startSlave keeps an UNTIL, which a plain START SLAVE would drop.
 func (v *visit) startSlave() string {
 	if s := v.status; s.get("Until_Condition") == "Master" {
-		return fmt.Sprintf("START SLAVE UNTIL MASTER_LOG_FILE=%s, MASTER_LOG_POS=%d", literal(s.get("Until_Log_File")), number(s.get("Until_Log_Pos")))
+		return fmt.Sprintf("START SLAVE UNTIL MASTER_LOG_FILE=%s, MASTER_LOG_POS=%d", sqltext.Literal(s.get("Until_Log_File")), number(s.get("Until_Log_Pos")))
 	}
 	return "START SLAVE"
+}
+
+func (v *visit) startSQLThread() string {
+	return strings.Replace(v.startSlave(), "SLAVE", "SLAVE SQL_THREAD", 1)
 }
 
 // checkStart looks for what would make starting the replica do more, or less, than it should.
@@ -71,18 +77,10 @@ func (v *visit) checkStart() *obstacle {
 	return nil
 }
 
-func terminated(statements []string) []string {
-	lines := make([]string, len(statements))
-	for i, sql := range statements {
-		lines[i] = sql + ";"
-	}
-	return lines
-}
-
 // run shows each statement, and runs it.
 func (v *visit) run(ctx context.Context, statements ...string) error {
 	for _, sql := range statements {
-		v.commands(sql + ";")
+		v.statements(sql)
 		if _, err := v.replica.Query(ctx, sql); err != nil {
 			return err
 		}
@@ -122,38 +120,45 @@ func (v *visit) repoint(ctx context.Context, tx *transaction) (Outcome, error) {
 	v.say("Not cured: %v.", err)
 	if now.executed == v.status.executed && !now.io.running {
 		v.say("The replica must reach the proxy as %s, and log in there. Nothing is lost, for the primary has the events. To point it back:", v.Proxy)
-		v.commands(terminated(append([]string{"STOP SLAVE"}, back...))...)
+		v.statements(append([]string{"STOP SLAVE"}, back...)...)
 	}
 	return NotCured, nil
 }
 
-// await waits until the replica has executed up to a position. It then watches a
-// little longer, so as not to call a replica cured that fails on its next event.
+const pause = 20 * time.Millisecond // between two looks at the replica
+
+// await waits until the replica has executed up to a position.
 func (v *visit) await(ctx context.Context, goal binlog.Position) (status, error) {
-	const pause, grace = 20 * time.Millisecond, time.Second
 	deadline := time.Now().Add(v.Wait)
-	for passed := false; ; time.Sleep(pause) {
+	for ; ; time.Sleep(pause) {
 		now, err := v.replica.status(ctx)
 		if err != nil {
 			return now, err
 		}
-		if !passed && now.executed.Compare(goal) >= 0 {
-			passed, deadline = true, time.Now().Add(grace)
+		if now.executed.Compare(goal) >= 0 {
+			return v.watch(ctx, now)
 		}
-		idle := now.executed == now.read
 		late := time.Now().After(deadline)
+		gaveUp := now.idle() && !now.io.connecting // one that is connecting tries again
 		switch {
-		case passed && (late || idle && now.io.running || !now.sql.running):
-			return now, nil
-		case passed:
 		case !now.sql.running:
 			return now, fmt.Errorf("the SQL thread has %s", now.sql)
-		case now.io.failed() && (late || idle && !now.io.connecting): // one that is connecting tries again
+		case now.io.failed() && (late || gaveUp):
 			return now, fmt.Errorf("the IO thread is %s", now.io)
 		case late:
 			return now, fmt.Errorf("after %s the replica is still at %s, and still trying; watch SHOW SLAVE STATUS", v.Wait, now.executed)
 		}
 	}
+}
+
+// watch waits a little longer, so as not to call a replica cured that fails on its next event.
+func (v *visit) watch(ctx context.Context, now status) (_ status, err error) {
+	deadline := time.Now().Add(time.Second)
+	for err == nil && now.sql.running && (!now.idle() || !now.io.running) && time.Now().Before(deadline) {
+		time.Sleep(pause)
+		now, err = v.replica.status(ctx)
+	}
+	return now, err
 }
 
 func (v *visit) cured(now status, what string) Outcome {

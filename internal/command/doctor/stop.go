@@ -1,100 +1,79 @@
 package doctor
 
 import (
-	"regexp"
-	"strings"
-
-	"github.com/go-mysql-org/go-mysql/mysql"
+	"cmp"
+	"context"
 
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/stop"
 	"binlogmend/internal/stream/detour"
+	"binlogmend/internal/terminal"
 )
 
-// proxyMessage is a message of the proxy, of which a replica may show only the start.
-type proxyMessage struct {
-	kind stopKind
-	at   binlog.Position // zero if that was cut off
-	text string
+const afterLimit = "raise that limit in the proxy's config, restart the proxy (SIGHUP does not change it), and run START SLAVE."
+
+// cures are for the stops that take no command with this replica's values.
+var cures = map[stop.Reason]string{
+	stop.EventLimit: afterLimit,
+	stop.SpillLimit: afterLimit,
+	stop.PacketLimit: "on the primary, raise max_allowed_packet with SET GLOBAL, and in my.cnf; an UPDATE logs its row twice. " +
+		"Give this replica as much, and run START SLAVE. Nothing needs a restart.",
+	stop.NoSpillDir: "make the proxy's spill_dir a folder that it can write, and run START SLAVE.",
+	stop.OtherHistory: "do NOT run CHANGE MASTER or RESET SLAVE yet, for both delete the relay logs. The primary's binlog was reset, restored or cut, " +
+		"so this replica may hold transactions that the primary lacks. The proxy has set its copy aside under data_dir. " +
+		"Compare the tables; if they are equal, CHANGE MASTER TO a position of the new binlog, and otherwise clone the replica anew.",
+	stop.CorruptLog: "see with SHOW BINLOG EVENTS on the primary whether an event starts at that position. If none does, CHANGE MASTER TO the right one. " +
+		"If the file is damaged, 'binlogmend scan' says where; put a sound copy in its place, or clone the replica anew.",
+	stop.Past4GiB: "no server can resume there. Let the replica apply its relay logs, apply the rest of that file with 'binlogmend fix' and mysqlbinlog, " +
+		"and CHANGE MASTER TO the start of the next file.",
+	stop.Checksum: "this replica cannot read event checksums. Upgrade it, or turn off binlog_checksum on the primary and clone the replica anew.",
 }
 
-type stopKind int
-
-const (
-	otherStop stopKind = iota // the text names its own cure
-	refusal                   // a rule or evidence must settle a statement
-	lost                      // the read position is of no use
-	limit                     // one that the proxy reads only as it starts
-	gtid                      // the replica asked by GTID
-)
-
-const stopMark = "binlogmend: "
-
-var (
-	stopPosition = regexp.MustCompile(`^stop at (.+?:\d+)(?: \(|: )`)
-	limitText    = regexp.MustCompile(`^(?:an event of \d|the transaction is larger)|limits\.(?:event|spill)`)
-	refusalText  = regexp.MustCompile(`^(?:the rows |rows with no |a rule does not|a corrupt event)`)
-)
-
-func parseStop(io thread) (proxyMessage, bool) {
-	if !io.failed() || io.errno != mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG {
-		return proxyMessage{}, false
-	}
-	return parseStopText(io.message)
-}
-
-func parseStopText(message string) (proxyMessage, bool) {
-	before, text, found := strings.Cut(message, stopMark)
-	if !found {
-		return proxyMessage{}, false
-	}
-	if strings.HasSuffix(before, "'") {
-		text = strings.TrimSuffix(text, "'")
-	}
-	s := proxyMessage{text: text}
-	if strings.HasPrefix(text, "no GTID") {
-		s.kind = gtid
-	} else if m := stopPosition.FindStringSubmatch(text); m != nil {
-		s.at, _ = binlog.ParsePosition(m[1]) // zero if it is none
-		_, inDetour := detour.Parse(s.at.File)
-		switch rest := text[len(m[0]):]; {
-		case limitText.MatchString(rest):
-			s.kind = limit
-		case inDetour, strings.HasPrefix(rest, "restart from"):
-			s.kind = lost
-		case s.at.File != "" && (strings.HasSuffix(m[0], "(") || refusalText.MatchString(rest)):
-			s.kind = refusal
-		}
-	}
-	return s, true
-}
-
-// proxyStop changes nothing, even under Repair: each cure is the operator's decision.
-func (v *visit) proxyStop(s proxyMessage) Outcome {
-	const shownBy51 = 128
-	v.say("Cause: the proxy stopped this replica: %s", s.text)
-	if len(stopMark+s.text) == shownBy51 {
+// proxyStop cures only twins. Every other cure is the operator's decision.
+func (v *visit) proxyStop(ctx context.Context, m message) (Outcome, error) {
+	v.say("Cause: the proxy stopped this replica: %s", m.text)
+	if m.cut {
 		v.say("The replica cut that message short. The proxy's log has all of it.")
 	}
 	switch {
-	case s.kind == refusal:
-		v.adviseExplain(s.at, "run START SLAVE")
-	case s.kind == lost && s.at == v.status.executed:
+	case m.reason.Judged():
+		v.adviseOnDoubt(m, "run START SLAVE")
+	case m.reason == stop.LostPosition && m.at == v.status.executed:
 		v.say("That is its executed position already, so CHANGE MASTER to it would not help: it lies inside a transaction or an event. " +
 			"Find the start of the first transaction that the replica has not applied, and go on from there.")
-	case s.kind == lost, s.kind == gtid:
+	case m.reason == stop.LostPosition, m.reason == stop.GTID:
 		v.adviseExecutedPosition()
-	case s.kind == limit:
-		v.say("Cure: raise that limit in the proxy's config, restart the proxy (SIGHUP does not change it), and run START SLAVE.")
 	default:
-		v.say("Cure: do what the message says, and run START SLAVE. The proxy's log gives the next step too.")
+		v.say("Cure: %s", cmp.Or(cures[m.reason], "do what the message says, and run START SLAVE. The proxy's log gives the next step too."))
 	}
-	return v.notRepaired()
+	return v.notRepaired(), nil
 }
 
-func (v *visit) adviseExplain(at binlog.Position, then string) {
-	v.say("Cure: the proxy cannot mend that statement with certainty, and has sent none of its transaction. See its rows, and the rules that would settle it:")
-	v.commands(v.explain(at))
+// adviseOnDoubt is for a transaction that the proxy cannot mend with certainty.
+func (v *visit) adviseOnDoubt(m message, then string) {
+	const unsent = "Cure: the proxy cannot mend that statement with certainty, and has sent none of its transaction. "
+	if m.reason == stop.Twins && !v.settled {
+		v.say(unsent+"This replica's tables and the primary's can settle it, if the proxy's config has a data_dir. "+
+			"Run doctor again with --repair and --config, on the proxy's machine. Or run this there, and then %s:", then)
+		v.commands(v.ownCommand("settle") + " --replica " + terminal.ShellWord(v.Replica.User+"@"+v.Replica.Address))
+		v.say("If that leaves it open, see its rows, and the rules that would settle it:")
+	} else {
+		v.say(unsent + "See its rows, and the rules that would settle it:")
+	}
+	v.commands(v.explain(m.at))
 	v.say("Add the right rule to the proxy's config, send the proxy SIGHUP, and %s.", then)
+}
+
+// explain is the command that shows a statement, and the rule that would settle it.
+func (v *visit) explain(at binlog.Position) string {
+	if at.File == "" {
+		return v.ownCommand("explain") + " POSITION"
+	}
+	return v.ownCommand("explain") + " " + terminal.ShellWord(at.String())
+}
+
+func (v *visit) ownCommand(name string) string {
+	return "binlogmend " + name + " --config " + terminal.ShellWord(cmp.Or(v.ConfigPath, "FILE"))
 }
 
 func (v *visit) adviseExecutedPosition() {
@@ -106,7 +85,7 @@ func (v *visit) adviseExecutedPosition() {
 	if !v.status.sql.running && v.status.read != at {
 		v.say("Cure: first let the replica apply its relay logs. CHANGE MASTER deletes them, and the primary may no longer have their events. " +
 			"Run this, and doctor again when the executed position has come to rest:")
-		v.commands(strings.Replace(v.startSlave(), "SLAVE", "SLAVE SQL_THREAD", 1) + ";")
+		v.statements(v.startSQLThread())
 		return
 	}
 	v.say("Cure: go on from the executed position, once that has come to rest: CHANGE MASTER deletes the relay logs that are not yet applied.")
@@ -114,5 +93,5 @@ func (v *visit) adviseExecutedPosition() {
 	if v.status.sql.running {
 		v.commands("SHOW SLAVE STATUS\\G  -- if Relay_Master_Log_File or Exec_Master_Log_Pos has moved on, use the new values below")
 	}
-	v.commands("CHANGE MASTER TO "+v.coordinates(at)+";", v.startSlave()+";")
+	v.statements("CHANGE MASTER TO "+v.coordinates(at), v.startSlave())
 }

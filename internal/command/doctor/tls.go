@@ -41,13 +41,18 @@ func (v *visit) needsTLS(ctx context.Context) *obstacle {
 	}
 }
 
+// offersNoTLS goes by the words of go-mysql, which has no type for that error.
+func offersNoTLS(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "does not support TLS")
+}
+
 // failedTLS explains a login that broke off in the TLS handshake, and gives nil for any other error.
 func (v *visit) failedTLS(ctx context.Context, proxy wire.Target, err error) *obstacle {
 	has := func(part string) bool { return strings.Contains(err.Error(), part) }
 	if proxy.TLS == nil || wire.Code(err) != 0 || !has("log in to ") {
 		return nil
 	}
-	if has("does not support TLS") {
+	if offersNoTLS(err) {
 		return &obstacle{text: fmt.Sprintf("The replica has MASTER_SSL=1, and the proxy at %s offers no TLS. Give it tls.cert and tls.key.", v.Proxy)}
 	}
 	// The proxy hangs up on a client that it will not have, which can cut off the alert that says why.

@@ -1,13 +1,13 @@
 package doctor
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/setup"
@@ -116,7 +116,11 @@ func (v *visit) fromPrimary(ctx context.Context) (*transaction, error) {
 		return nil, fmt.Errorf("it has server id %d, and the replica follows %d", facts.ServerID, id)
 	}
 	f := finder{executed: v.status.executed}
-	reader, err := s.Source.CatchUp(ctx, v.status.executed, f.judge())
+	return f.searchPrimary(ctx, s)
+}
+
+func (f *finder) searchPrimary(ctx context.Context, s *setup.Setup) (*transaction, error) {
+	reader, err := s.Source.CatchUp(ctx, f.executed, f.judge())
 	if err != nil {
 		return nil, err
 	}
@@ -137,6 +141,7 @@ func (v *visit) fromPrimary(ctx context.Context) (*transaction, error) {
 // finder looks for the first transaction of a stream that has not been executed in full.
 type finder struct {
 	executed binlog.Position
+	whole    bool    // also note what the transaction has before that position
 	damage   *damage // the stream's first, which may lie in a later transaction
 	found    *transaction
 }
@@ -173,7 +178,7 @@ func (f *finder) search(b *stream.Batch) error {
 			continue
 		}
 		tx := &transaction{start: binlog.Position{File: b.File, Offset: u.Start}, end: u.End, misled: u.End, writes: map[write]uint64{}}
-		if b.File == f.executed.File {
+		if b.File == f.executed.File && !f.whole {
 			tx.todo = f.executed.Offset
 		}
 		if err := tx.read(b.Original(u).Reader(), b.Format.Checksum); err != nil {
@@ -202,29 +207,31 @@ func (f *finder) result(err error) (*transaction, error) {
 
 // read notes what a unit's events write.
 func (tx *transaction) read(events io.Reader, checksum bool) error {
-	in, maps := bufio.NewReader(events), map[uint64][]binlog.TableName{}
-	var e binlog.Event
-	for offset := tx.start.Offset; offset < tx.end; offset += uint64(len(e)) {
-		header, err := in.Peek(binlog.HeaderSize)
-		if err != nil {
-			return err
-		}
-		size := binlog.Event(header).Size()
-		e = slices.Grow(e[:0], size)[:size]
-		if _, err := io.ReadFull(in, e); err != nil {
-			return err
-		}
+	in, maps := binlog.NewScanner(events), map[uint64][]binlog.TableName{}
+	for offset, e := range in.Events() {
+		offset += tx.start.Offset
 		if err := tx.note(e, offset, maps, checksum); err != nil {
 			return fmt.Errorf("the event at %s:%d: %w", tx.start.File, offset, err)
 		}
 		tx.last = append(tx.last[:0], e[:binlog.HeaderSize]...)
 	}
-	return nil
+	return in.Err()
+}
+
+// tables are those that it writes, or may write under a shared id, in order.
+func (tx *transaction) tables() (tables []binlog.TableName) {
+	for w := range tx.writes {
+		tables = append(tables, w.table)
+	}
+	slices.SortFunc(tables, func(a, b binlog.TableName) int { return strings.Compare(a.Quoted(), b.Quoted()) })
+	return slices.Compact(tables)
 }
 
 func (tx *transaction) note(e binlog.Event, offset uint64, maps map[uint64][]binlog.TableName, checksum bool) error {
+	if offset < tx.todo {
+		return nil
+	}
 	switch role := e.Role(checksum); {
-	case offset < tx.todo:
 	case e.Type() == binlog.QueryEvent && role == binlog.RoleQuery:
 		clear(maps)
 		q, err := binlog.ParseQuery(e, checksum)

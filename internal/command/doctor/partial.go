@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"context"
+	"encoding/csv"
 	"fmt"
 	"maps"
 	"net"
@@ -9,10 +10,12 @@ import (
 	"strings"
 
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/sqltext"
+	"binlogmend/internal/terminal"
 )
 
-// half is a table that cannot roll back, and that the replica may have written to before it failed.
-type half struct {
+// partialTable is a table that cannot roll back, and that the replica may have written to before it failed.
+type partialTable struct {
 	table   binlog.TableName // on the replica
 	logged  string           // the name of its database on the primary
 	engine  string
@@ -21,27 +24,27 @@ type half struct {
 	foreign bool // it may have got the rows of another table
 }
 
-func (h half) String() string { return fmt.Sprintf("%s (%s)", h.table, h.engine) }
+func (p partialTable) String() string { return fmt.Sprintf("%s (%s)", p.table, p.engine) }
 
 const (
 	tablesWithEngines = "FROM information_schema.TABLES t LEFT JOIN information_schema.ENGINES e ON e.ENGINE = t.ENGINE WHERE "
 	keepsRows         = "(IFNULL(e.TRANSACTIONS, '') <> 'YES' AND IFNULL(t.ENGINE, '') <> 'BLACKHOLE')"
 )
 
-// halves goes by how far the replica can have come, and not by its error: an earlier attempt may have come further.
-func (v *visit) halves(ctx context.Context, tx *transaction) ([]half, error) {
+// partialTables goes by how far the replica can have come, and not by its error: an earlier attempt may have come further.
+func (v *visit) partialTables(ctx context.Context, tx *transaction) ([]partialTable, error) {
 	reach := tx.end
 	if v.stopsAtMaps(tx) {
 		reach = tx.damage.at.Offset
 	}
-	written := map[binlog.TableName]half{}
+	written := map[binlog.TableName]partialTable{}
 	add := func(table binlog.TableName, logged string, offset uint64, change string, foreign bool) {
-		h, known := written[table]
-		if !known || offset < h.first {
-			h.first, h.logged = offset, logged
+		p, known := written[table]
+		if !known || offset < p.first {
+			p.first, p.logged = offset, logged
 		}
-		h.table, h.changes, h.foreign = table, append(h.changes, change), h.foreign || foreign
-		written[table] = h
+		p.table, p.changes, p.foreign = table, append(p.changes, change), p.foreign || foreign
+		written[table] = p
 	}
 	for w, offset := range tx.writes {
 		if offset >= reach {
@@ -58,25 +61,25 @@ func (v *visit) halves(ctx context.Context, tx *transaction) ([]half, error) {
 	if err := v.writtenByText(ctx, tx, reach, add); err != nil {
 		return nil, err
 	}
-	var halves []half
-	for _, h := range slices.SortedFunc(maps.Values(written), func(a, b half) int { return strings.Compare(a.table.String(), b.table.String()) }) {
-		name := v.replica.stored(h.table)
+	var partial []partialTable
+	for _, p := range slices.SortedFunc(maps.Values(written), func(a, b partialTable) int { return strings.Compare(a.table.String(), b.table.String()) }) {
+		name := v.replica.stored(p.table)
 		found, err := v.replica.Query(ctx, "SELECT IFNULL(t.ENGINE, 'engine unknown'), "+keepsRows+" "+tablesWithEngines+
-			"t.TABLE_SCHEMA = "+literal(name.Database)+" AND t.TABLE_NAME = "+literal(name.Name))
+			"t.TABLE_SCHEMA = "+sqltext.Literal(name.Database)+" AND t.TABLE_NAME = "+sqltext.Literal(name.Name))
 		if err != nil {
 			return nil, err
 		}
-		h.engine = "not visible to this account"
+		p.engine = "not visible to this account"
 		if len(found.Rows) > 0 {
-			h.engine = found.Rows[0][0]
+			p.engine = found.Rows[0][0]
 		}
 		if len(found.Rows) == 0 || found.Rows[0][1] != "0" {
-			slices.Sort(h.changes)
-			h.changes = slices.Compact(h.changes)
-			halves = append(halves, h)
+			slices.Sort(p.changes)
+			p.changes = slices.Compact(p.changes)
+			partial = append(partial, p)
 		}
 	}
-	return halves, nil
+	return partial, nil
 }
 
 // writtenByText finds the tables that a statement logged as text could have
@@ -115,36 +118,34 @@ func (v *visit) writtenByText(ctx context.Context, tx *transaction, reach uint64
 	return err
 }
 
-func (v *visit) checkHalves(tx *transaction, halves []half) (*obstacle, string) {
-	open := slices.DeleteFunc(slices.Clone(halves), func(h half) bool { return slices.Contains(v.Undone, h.table.String()) })
+func (v *visit) checkPartial(tx *transaction, partial []partialTable) (*obstacle, string) {
+	open := slices.DeleteFunc(slices.Clone(partial), func(p partialTable) bool { return slices.Contains(v.Undone, p.table.String()) })
 	switch {
-	case len(halves) == 0:
+	case len(partial) == 0:
 		return nil, "No non-transactional table holds a part of the transaction."
 	case len(open) == 0:
-		return nil, fmt.Sprintf("You have put right %s.", list(halves))
+		return nil, fmt.Sprintf("You have put right %s.", list(partial))
 	}
 	return &obstacle{
 		text:   fmt.Sprintf("A part of the transaction may remain in %s, and would be applied twice.", list(open)),
-		advise: func() { v.adviseUndo(tx, halves); v.adviseCopy(halves) },
+		advise: func() { v.adviseUndo(tx, partial); v.adviseCopy(partial) },
 	}, ""
 }
 
-func (v *visit) adviseUndo(tx *transaction, halves []half) {
+func (v *visit) adviseUndo(tx *transaction, partial []partialTable) {
 	v.say("Either undo the rows. The replica may have applied these, once for each attempt:")
-	names := make([]string, len(halves))
-	for i, h := range halves {
-		names[i] = h.table.String()
+	for _, p := range partial {
 		note := ""
-		if h.foreign {
+		if p.foreign {
 			note = ", perhaps with rows meant for another table"
 		}
-		v.item("-", "%s: %s from offset %d on%s", h.table, strings.Join(h.changes, ", "), h.first, note)
+		v.item("-", "%s: %s from offset %d on%s", p.table, strings.Join(p.changes, ", "), p.first, note)
 	}
 	v.say("The first transaction that this prints has the rows:")
 	v.commands(v.listRows(tx))
 	v.say("On the replica, after SET sql_log_bin = 0, take back those that are there, last first: delete what was inserted, " +
 		"set updated rows to their old values, insert what was deleted. Your statements fire triggers, so take back their rows too. Then run doctor again with:")
-	v.commands("--undone " + shellWord(strings.Join(names, ",")))
+	v.commands(undone(partial))
 }
 
 // listRows reads through the proxy, because mysqlbinlog is misled by a shared id as a replica is.
@@ -153,28 +154,51 @@ func (v *visit) listRows(tx *transaction) string {
 	if err != nil {
 		host, port = "PROXY_HOST", "PROXY_PORT"
 	}
-	return fmt.Sprintf("mysqlbinlog -R -h %s -P %s -u %s -p -v --base64-output=DECODE-ROWS --start-position=%d %s | less",
-		shellWord(host), shellWord(port), shellWord(v.status.get("Master_User")), tx.start.Offset, shellWord(tx.start.File))
+	return fmt.Sprintf("mysqlbinlog -R -p %s -P %s -u %s -p -v --base64-output=DECODE-ROWS --start-position=%d %s | less",
+		terminal.ShellWord(host), terminal.ShellWord(port), terminal.ShellWord(v.status.get("Master_User")), tx.start.Offset, terminal.ShellWord(tx.start.File))
 }
 
 // adviseCopy has the replica leave the tables alone until it has reached the moment of the copy.
-func (v *visit) adviseCopy(halves []half) {
-	var ignores, names []string
-	byDatabase, logged := map[string]string{}, map[string]string{}
-	for _, h := range halves {
-		ignores, names = append(ignores, shellWord("--replicate-ignore-table="+h.table.String())), append(names, h.table.String())
-		byDatabase[h.table.Database] += " " + shellWord(h.table.Name)
-		logged[h.table.Database] = h.logged
+func (v *visit) adviseCopy(partial []partialTable) {
+	var ignores []string
+	byDatabase, logged := map[string][]string{}, map[string]string{}
+	for _, p := range partial {
+		ignores = append(ignores, terminal.ShellWord("--replicate-ignore-table="+p.table.String()))
+		byDatabase[p.table.Database] = append(byDatabase[p.table.Database], p.table.Name)
+		logged[p.table.Database] = p.logged
 	}
 	v.say("Or copy the tables again:")
 	v.item("1.", "Restart the replica with --skip-slave-start %s", strings.Join(ignores, " "))
-	v.item("2.", "Run doctor again with --undone %s. When it has repaired the replica, STOP SLAVE.", shellWord(strings.Join(names, ",")))
+	v.item("2.", "Run doctor again with %s. When it has repaired the replica, STOP SLAVE.", undone(partial))
 	for _, database := range slices.Sorted(maps.Keys(byDatabase)) {
-		v.item("3.", "On the primary: mysqldump --master-data=2 %s%s > copy.sql", shellWord(logged[database]), byDatabase[database])
-		v.item("4.", "On the replica: START SLAVE UNTIL the MASTER_LOG_FILE and MASTER_LOG_POS at the top of copy.sql. Once it is there: %s %s < copy.sql", v.client(), shellWord(database))
+		v.item("3.", "On the primary: mysqldump --master-data=2 %s > copy.sql", operands(append([]string{logged[database]}, byDatabase[database]...)...))
+		v.item("4.", "On the replica: START SLAVE UNTIL the MASTER_LOG_FILE and MASTER_LOG_POS at the top of copy.sql. Once it is there: %s %s < copy.sql", v.client(), operands(database))
 		if len(byDatabase) > 1 {
 			v.item("", "Restart it with --skip-slave-start, without the ignore options for %s.", database)
 		}
 	}
 	v.item("5.", "Restart the replica without those options.")
+}
+
+// undone is the flag that names the tables. Its value is read as one line of CSV.
+func undone(partial []partialTable) string {
+	names := make([]string, len(partial))
+	for i, p := range partial {
+		names[i] = p.table.String()
+	}
+	var line strings.Builder
+	_ = csv.NewWriter(&line).WriteAll([][]string{names}) // into memory
+	return "--undone " + terminal.ShellWord(strings.TrimSuffix(line.String(), "\n"))
+}
+
+// operands are names for a command line, none of which may pass for an option.
+func operands(names ...string) string {
+	var words []string
+	if slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, "-") }) {
+		words = []string{"--"}
+	}
+	for _, name := range names {
+		words = append(words, terminal.ShellWord(name))
+	}
+	return strings.Join(words, " ")
 }

@@ -3,17 +3,19 @@ package doctor
 import (
 	"net"
 	"strings"
+
+	"binlogmend/internal/terminal"
 )
 
 // client is the mysql command that reaches the replica as doctor does.
 func (v *visit) client() string {
-	command := "mysql -u " + shellWord(v.Replica.User)
+	command := "mysql -u " + terminal.ShellWord(v.Replica.User)
 	if v.Replica.Password != "" {
 		command += " -p"
 	}
 	host, port, err := net.SplitHostPort(v.Replica.Address)
 	if err != nil || strings.Contains(v.Replica.Address, "/") {
-		return command + " --protocol=socket -S " + shellWord(v.Replica.Address)
+		return command + " --protocol=socket -S " + terminal.ShellWord(v.Replica.Address)
 	}
-	return command + " --protocol=tcp -h " + shellWord(host) + " -P " + port
+	return command + " --protocol=tcp -h " + terminal.ShellWord(host) + " -P " + port
 }
