@@ -17,6 +17,7 @@ type Server struct {
 
 	logins  logins
 	control control
+	queue   dumpQueue
 
 	// What a caller has left behind goes on as a task: a login, a query of the control connection, a KILL.
 	life    context.Context
@@ -31,6 +32,7 @@ func New(target wire.Target, maxEvent int64) *Server {
 	s.life, s.endLife = context.WithCancel(context.Background())
 	s.logins.turn, s.control.turn = newTurn(), newTurn()
 	s.SetTarget(target)
+	s.SetDumpLimit(0)
 	return s
 }
 

@@ -73,6 +73,7 @@ var realCases = []struct {
 	{"global limits cut no result", globalLimitsCutNoResult},
 	{"a query ends with its context on a full server", queryEndsOnAFullServer},
 	{"a guest has a session of its own", guestHasItsOwnSession},
+	{"paused readers give their dumps away, and miss nothing", pausedReadersGiveWay},
 }
 
 func globalLimitsCutNoResult(t *testing.T, server *testbed.Server) {

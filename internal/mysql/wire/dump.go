@@ -40,6 +40,11 @@ func (c *Client) Dump(r DumpRequest) (net.Conn, error) {
 	if r.ServerID == 0 {
 		r.Flags |= dumpNonBlocking
 	}
+	return c.DumpAsIs(r)
+}
+
+// DumpAsIs is Dump, but adds no flag to a request with server id 0.
+func (c *Client) DumpAsIs(r DumpRequest) (net.Conn, error) {
 	packet := []byte{0, 0, 0, 0, mysql.COM_BINLOG_DUMP}
 	packet = binary.LittleEndian.AppendUint32(packet, uint32(r.From.Offset))
 	packet = binary.LittleEndian.AppendUint16(packet, r.Flags)
