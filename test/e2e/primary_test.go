@@ -54,7 +54,7 @@ func TestPurgedFileIsThePrimarysOwnError(t *testing.T) {
 
 		testbed.Must(t, replica.Reset())
 		testbed.Must(t, replica.Follow(bytesOnlyProxy(t, primary.Addr).Addr, testbed.Origin))
-		if _, proxied := await1236(t, replica); proxied != direct || !strings.Contains(direct, "Could not find first log") {
+		if _, proxied := await1236(t, replica); proxied != "[BM14] "+direct || !strings.Contains(direct, "Could not find first log") {
 			t.Errorf("through the proxy: %q; directly: %q", proxied, direct)
 		}
 	})

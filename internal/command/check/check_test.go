@@ -9,6 +9,7 @@ import (
 func TestVersions(t *testing.T) {
 	for version, want := range map[string]Verdict{
 		"5.0.96": Failed, "5.1.29-rc": Failed, "5.1.30": Passed, "5.1.52-community-log": Passed,
+		"5.5.0-m2": Passed, "5.5.6-rc": Passed, "5.5.7-rc": Remark,
 		"5.1.53": Remark, "5.7.20-log": Remark, "10.11.6-MariaDB": Remark, "": Remark,
 	} {
 		if got := judgeVersion(version); got.Verdict != want {

@@ -14,8 +14,8 @@ import (
 )
 
 // grants tries the replication privileges, whose names vary between servers, and reads the others from SHOW GRANTS.
-func (c checker) grants(ctx context.Context, primary *primary.Server, client *wire.Client, facts *primary.Facts) {
-	current, _ := client.Query(ctx, "SELECT CURRENT_USER() AS account") // with no answer, any host will do
+func (c checker) grants(ctx context.Context, server *primary.Server, session *primary.Session, facts *primary.Facts) {
+	current, _ := session.Query(ctx, "SELECT CURRENT_USER() AS account") // with no answer, any host will do
 	account := cmp.Or(current.Value(0, "account"), c.config.Primary.User+"@%")
 	grant := func(privileges ...string) string {
 		return "on the primary: " + grants.Statement(account, privileges...)
@@ -24,7 +24,7 @@ func (c checker) grants(ctx context.Context, primary *primary.Server, client *wi
 		if facts.Position.File == "" {
 			c.say(Failed, "grants", "the account cannot see where the binlog ends", grant("REPLICATION CLIENT"))
 		}
-		switch at, err := tryDump(ctx, primary); {
+		switch at, err := tryDump(ctx, server); {
 		case err == nil:
 			c.say(Passed, "dump", "the binlog can be read; its oldest file is "+at.File, "")
 		case wire.Code(err) == mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR, wire.Code(err) == mysql.ER_ACCESS_DENIED_ERROR:
@@ -33,7 +33,7 @@ func (c checker) grants(ctx context.Context, primary *primary.Server, client *wi
 			c.say(Failed, "dump", err.Error(), "compare SHOW BINARY LOGS with the primary's files, and read its error log")
 		}
 	}
-	shown, _ := client.Query(ctx, "SHOW GRANTS") // with no answer, every privilege counts as missing
+	shown, _ := session.Query(ctx, "SHOW GRANTS") // with no answer, every privilege counts as missing
 	if c.config.SchemaEvidence {
 		if lacking := grants.Missing(shown.Rows, "SELECT", "TRIGGER"); len(lacking) > 0 {
 			c.say(Warning, "grants", "without "+strings.Join(lacking, " and ")+" on *.*, twins that the schema could settle stop the replicas", grant(lacking...))
@@ -51,8 +51,8 @@ func (c checker) grants(ctx context.Context, primary *primary.Server, client *wi
 }
 
 // tryDump reads the first event of the oldest file. Server id 0 keeps it from ending anyone's dump.
-func tryDump(ctx context.Context, primary *primary.Server) (binlog.Position, error) {
-	dump, err := primary.Dump(ctx, binlog.Position{Offset: 4}, 0)
+func tryDump(ctx context.Context, server *primary.Server) (binlog.Position, error) {
+	dump, err := server.Dump(ctx, binlog.Position{Offset: 4}, 0)
 	if err != nil {
 		return binlog.Position{}, err
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/mysql/wire"
 	"binlogmend/internal/primary"
 )
@@ -22,28 +23,28 @@ func (c checker) primary(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, primaryTime)
 	defer cancel()
 	to := c.config.Primary
-	primary := primary.New(wire.Target(to), c.config.Limits.Event)
-	defer primary.Close()
-	client, err := primary.Connect(ctx)
+	server := primary.New(wire.Target(to), c.config.Limits.Event)
+	defer server.Close()
+	session, err := server.Session(ctx)
 	if err != nil {
 		c.say(Failed, "login", err.Error(), loginFix(err, to.TLS != nil))
 		return
 	}
-	defer client.Quit()
+	defer session.Close()
 	finding := "logged in to " + to.Address + " as " + to.User
 	if to.TLS != nil {
 		finding += ", with TLS"
 	}
 	c.say(Passed, "login", finding, "")
-	facts, err := primary.Facts(ctx)
+	facts, err := server.Facts(ctx)
 	if err != nil {
 		c.say(Failed, "version", "the primary does not tell its settings: "+err.Error(), "point primary.address at the MySQL server itself")
 		return
 	}
 	c.report(judgeVersion(facts.Variables["version"]))
 	c.report(judgeBinlog(facts.Variables))
-	c.report(judgeServerIDs(c.config.ServerID, facts.ServerID, replicaIDs(ctx, client)))
-	c.grants(ctx, primary, client, facts)
+	c.report(judgeServerIDs(c.config.ServerID, facts.ServerID, replicaIDs(ctx, session)))
+	c.grants(ctx, server, session, facts)
 }
 
 func loginFix(err error, secure bool) string {
@@ -72,15 +73,13 @@ func loginFix(err error, secure bool) string {
 }
 
 func judgeVersion(version string) Result {
-	number := make([]int, 3)
-	if _, err := fmt.Sscanf(version, "%d.%d.%d", &number[0], &number[1], &number[2]); err != nil {
+	const oldestReadable = 50130
+	switch number := binlog.ParseVersion(version); {
+	case number == 0:
 		return Result{Remark, "version", fmt.Sprintf("%q does not show whether the primary has bug #56226", version), ""}
-	}
-	before := func(other ...int) bool { return slices.Compare(number, other) < 0 }
-	switch {
-	case before(5, 1, 30):
+	case number < oldestReadable:
 		return Result{Failed, "version", version + " does not write row events in today's layout", "upgrade the primary to 5.1.30 or later"}
-	case before(5, 1, 53):
+	case number.HasBug():
 		return Result{Passed, "version", version + " has bug #56226, which the proxy mends", ""}
 	}
 	return Result{Remark, "version", version + " does not have bug #56226; sound events pass through unchanged", ""}
@@ -112,10 +111,10 @@ func judgeServerIDs(own, primary uint32, replicas []uint32) Result {
 
 // replicaIDs gives those that the primary will tell: 5.1 lists only replicas
 // with report-host, and MariaDB wants a privilege that the proxy does not need.
-func replicaIDs(ctx context.Context, client *wire.Client) (ids []uint32) {
-	hosts, err := client.Query(ctx, "SHOW SLAVE HOSTS")
+func replicaIDs(ctx context.Context, session *primary.Session) (ids []uint32) {
+	hosts, err := session.Query(ctx, "SHOW SLAVE HOSTS")
 	if wire.Code(err) == mysql.ER_PARSE_ERROR {
-		hosts, _ = client.Query(ctx, "SHOW REPLICAS")
+		hosts, _ = session.Query(ctx, "SHOW REPLICAS")
 	}
 	for row := range hosts.Rows {
 		if id, err := strconv.ParseUint(hosts.Value(row, "Server_id"), 10, 32); err == nil {

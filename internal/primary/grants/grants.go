@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-mysql-org/go-mysql/mysql"
+	"binlogmend/internal/mysql/sqltext"
 )
 
 var global = regexp.MustCompile(`^GRANT ([A-Z_, ]+) ON \*\.\* TO `)
@@ -30,5 +30,5 @@ func Statement(account string, privileges ...string) string {
 	if at := strings.LastIndexByte(account, '@'); at >= 0 {
 		user, host = account[:at], account[at+1:]
 	}
-	return "GRANT " + strings.Join(privileges, ", ") + " ON *.* TO '" + mysql.Escape(user) + "'@'" + mysql.Escape(host) + "'"
+	return "GRANT " + strings.Join(privileges, ", ") + " ON *.* TO " + sqltext.Literal(user) + "@" + sqltext.Literal(host)
 }

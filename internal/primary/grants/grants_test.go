@@ -19,7 +19,7 @@ func TestOnlyGlobalGrantsCount(t *testing.T) {
 }
 
 func TestStatement(t *testing.T) {
-	for account, want := range map[string]string{"repl@10.%": "'repl'@'10.%'", "a@b'c@host": `'a@b\'c'@'host'`, "repl": "'repl'@'%'"} {
+	for account, want := range map[string]string{"repl@10.%": "'repl'@'10.%'", "a@b'c@host": `'a@b''c'@'host'`, "repl": "'repl'@'%'"} {
 		if got := Statement(account, "SELECT", "TRIGGER"); got != "GRANT SELECT, TRIGGER ON *.* TO "+want {
 			t.Errorf("%s gave %s", account, got)
 		}
