@@ -26,7 +26,7 @@ func newFixCommand() *cobra.Command {
 		Short: "Write repaired copies of binlogs or relay logs, for mysqlbinlog",
 		Long: "Write repaired copies of binlogs or relay logs under the same names, and DIR/positions.tsv\n" +
 			"from old positions to new. Either all appear or none does, and no file is overwritten.\n\n" +
-			"FILES are plain or gzipped files, folders, or index files. --config gives rules and the schema.\n" +
+			"FILES are plain or gzipped files, folders, or index files. --config gives rules, decisions and the schema.\n" +
 			"The replay line that it prints covers one series, and ends at the first hole in it.\n\n" +
 			"Exit code 0: written. 1: a stop. 2: could not read or write.",
 		Example: "  binlogmend fix --out fixed backups/mysql-bin.[0-9]*\n" +

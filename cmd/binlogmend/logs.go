@@ -22,6 +22,8 @@ type logFlags struct {
 	config, primaryFile string
 	from, until         positionFlag
 	json                bool
+
+	primaryAddress string // from the config, once open has read that
 }
 
 func (f *logFlags) add(cmd *cobra.Command) {
@@ -47,7 +49,7 @@ func (f *logFlags) open(ctx context.Context, paths []string) (files []logfile.Fi
 		return nil, options, nil, err
 	}
 	s := setup.Open(cfg)
-	options.Judge = s.Judge
+	options.Judge, f.primaryAddress = s.Judge, cfg.Primary.Address
 	return files, options, s.Close, nil
 }
 

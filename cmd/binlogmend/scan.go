@@ -24,7 +24,7 @@ func newScanCommand() *cobra.Command {
 		Short: "Report the damage in binlogs, relay logs or a live primary",
 		Long: "Report the tables with bad ids, what caused them, what would be repaired and what would stop.\n\n" +
 			"FILES are binlogs or relay logs (plain or gzipped), folders, or index files. With none,\n" +
-			"the primary of --config is read. With both, the config gives rules and the schema.\n\n" +
+			"the primary of --config is read. With both, the config gives rules, decisions and the schema.\n\n" +
 			"Exit code 0: sound. 1: a bad id, even a harmless one. 2: could not read.",
 		Example: "  binlogmend scan /var/lib/mysql/mysql-bin.index\n" +
 			"  binlogmend scan --json backups/mysql-bin.*.gz\n" +
@@ -75,7 +75,11 @@ func scanFiles(ctx context.Context, flags *logFlags, paths []string, bar *progre
 	defer done()
 	total := logfile.TotalSize(files)
 	options.Progress = func(n int64) { bar.Show(n, total) }
-	return scan.Files(ctx, files, options)
+	report, err := scan.Files(ctx, files, options)
+	if err == nil {
+		report.NamePrimary(flags.primaryAddress)
+	}
+	return report, err
 }
 
 func scanPrimary(ctx context.Context, flags *logFlags, _ []string, bar *progress.Bar) (*scan.Report, error) {

@@ -39,7 +39,10 @@ func pipeToServer(t *testing.T, server *testbed.Server, files ...string) error {
 	}
 	program, err := flavor.Program("mysql")
 	testbed.Must(t, err)
-	client := exec.CommandContext(t.Context(), program, "--no-defaults", "--user=root", "--socket="+server.Socket, "--max-allowed-packet=128M")
+	client := exec.CommandContext(t.Context(), program, "--no-defaults", "--user=root", "--socket="+server.Socket)
+	if len(script.Stdout) > 16<<20 { // as fix prints it
+		client.Args = append(client.Args, fix.LargePackets)
+	}
 	client.Stdin = strings.NewReader(script.Stdout)
 	if out, err := client.CombinedOutput(); err != nil {
 		return fmt.Errorf("mysql: %w: %.500s", err, out)

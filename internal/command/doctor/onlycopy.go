@@ -162,7 +162,7 @@ func (v *visit) adviseReplay(files []logfile.File) {
 	if fix.BeforeGTIDs(v.replica.variables["version"]) {
 		replay += fix.SkipGTIDs + " "
 	}
-	v.commands(command, replay+terminal.ShellWord("mended/"+strings.TrimSuffix(files[0].Name, filepath.Ext(files[0].Name)))+".[0-9]* | "+v.client())
+	v.commands(command, replay+terminal.ShellWord("mended/"+strings.TrimSuffix(files[0].Name, filepath.Ext(files[0].Name)))+".[0-9]* | "+v.client()+" "+fix.LargePackets)
 }
 
 // adviseGoingOn prints a CHANGE MASTER only to a position that the proxy has just served.

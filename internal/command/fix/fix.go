@@ -28,6 +28,8 @@ type Result struct {
 	StopPosition uint64 `json:"stop_position,omitempty"`
 	// SkipGTIDs is set if the replay needs that option of MySQL's newer mysqlbinlog: the logs are from before GTIDs, and so may be their target.
 	SkipGTIDs bool `json:"skip_gtids,omitempty"`
+	// LargestTransaction is in bytes. mysqlbinlog makes one packet of each statement, a third longer than its events.
+	LargestTransaction uint64 `json:"largest_transaction"`
 	// Warnings say why Replay is not all that was written.
 	Warnings []string `json:"warnings"`
 
@@ -174,7 +176,9 @@ func (f *fixer) unit(b *logfile.Batch, u *stream.Unit) error {
 	if u.Kind == stream.Transaction {
 		f.result.Transactions++
 	}
-	err := f.out.copy(b.Repaired(u))
+	events := b.Repaired(u)
+	f.result.LargestTransaction = max(f.result.LargestTransaction, events.Size())
+	err := f.out.copy(events)
 	if u.Unfinished && b.Relay {
 		f.out.rollBack(u)
 	}

@@ -138,3 +138,16 @@ func TestTheReplayEndsAtAHoleInsideARelayLog(t *testing.T) {
 		t.Error(text)
 	}
 }
+
+func TestTheReplayLineMakesRoomForLargeStatements(t *testing.T) {
+	for size, want := range map[int]struct{ server, client bool }{1 << 10: {}, 800 << 10: {true, false}, 12 << 20: {true, true}} {
+		result, err := fixPaths(t, corpus.Folder(t, corpus.Series("mysql-bin", forge.File(false, "next", forge.LargeRows(size)))...))
+		if err != nil {
+			t.Fatal(err)
+		}
+		text, _ := printed(t, result)
+		if strings.Contains(text, "target's max_allowed_packet") != want.server || strings.HasSuffix(text, "| mysql --max-allowed-packet=1G\n") != want.client {
+			t.Errorf("with a row of %d bytes:\n%s", size, text)
+		}
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
 	"binlogmend/internal/mysql/binlog"
@@ -62,10 +63,7 @@ func (r *Result) writeReplay(t *strings.Builder) {
 		t.WriteString("Do NOT replay these files as they are.\n")
 		return
 	}
-	if r.SkipGTIDs {
-		t.WriteString("For a MySQL target, take the mysqlbinlog of MySQL 5.1 to 5.7; for a MariaDB target, MariaDB's. From 5.6 on it needs\n" +
-			"--skip-gtids for a 5.1 or 5.5 target. The others only warn of that option as it is spelled below.\n")
-	}
+	r.writeNeeds(t)
 	switch {
 	case slices.ContainsFunc(r.Notes, func(n logfile.Note) bool { return n.Kind == logfile.Incident }):
 		t.WriteString("Do NOT replay all of these files: no replay gives the changes that the primary did not log, and it fails at the Incident.\n" +
@@ -89,7 +87,31 @@ func (r *Result) writeReplay(t *strings.Builder) {
 		}
 		t.WriteString(" " + terminal.ShellWord(path))
 	}
-	t.WriteString(" | mysql\n")
+	t.WriteString(" | mysql")
+	if r.largestPacket() > clientPacket {
+		t.WriteString(" " + LargePackets)
+	}
+	t.WriteString("\n")
+}
+
+// The default max_allowed_packet of a 5.1 server, and of the mysql client.
+const serverPacket, clientPacket = 1 << 20, 16 << 20
+
+// LargePackets is the option with which the mysql client sends a statement of any size.
+const LargePackets = "--max-allowed-packet=1G"
+
+// largestPacket allows for base64, its line ends, and some text around it.
+func (r *Result) largestPacket() uint64 { return r.LargestTransaction*3/2 + 1<<10 }
+
+// writeNeeds says what the replay line needs of its programs and its target.
+func (r *Result) writeNeeds(t *strings.Builder) {
+	if r.SkipGTIDs {
+		t.WriteString("For a MySQL target, take the mysqlbinlog of MySQL 5.1 to 5.7; for a MariaDB target, MariaDB's. From 5.6 on it needs\n" +
+			"--skip-gtids for a 5.1 or 5.5 target. The others only warn of that option as it is spelled below.\n")
+	}
+	if size := r.largestPacket(); size > serverPacket {
+		fmt.Fprintf(t, "The target's max_allowed_packet may have to be %s: mysqlbinlog makes one packet of each statement.\n", humanize.IBytes(min(size, 1<<30)))
+	}
 }
 
 func plural(n uint64, thing string) string { return english.Plural(int(n), thing, "") }
