@@ -23,8 +23,8 @@ var (
 	anchorName = regexp.MustCompile(`anchor '.*'`)
 )
 
-const syntaxFix = "on this line and the one before, indent with plain spaces, write key: value with a plain space, " +
-	"and put a value with punctuation in 'single quotes'; save the file as UTF-8"
+const syntaxFix = "on this line and in the setting before it, indent with plain spaces and write key: value with a plain space " +
+	"(no tab or no-break space), and put a value with punctuation in 'single quotes'; save the file as UTF-8"
 
 // parseTop gives the keys at the top of a file.
 func parseTop(name string, raw []byte) (section, error) {

@@ -80,7 +80,7 @@ func (s Status) stoppedReplicas() []Finding {
 		f.Sentence += " at " + cause.Position
 	}
 	if reason == stop.Twins && len(cause.Tables) > 0 {
-		f.Sentence += ", where rows fit more than one of " + strings.Join(cause.Tables, ", ")
+		f.Sentence += ", where rows fit more than one of " + someTables(cause.Tables)
 	}
 	f.Sentence += "."
 
@@ -91,6 +91,9 @@ func (s Status) stoppedReplicas() []Finding {
 	case reason.Judged():
 		f.Command = s.command("explain") + " " + terminal.ShellWord(cause.Position)
 		f.Advice = "Do what it says, then run START SLAVE on each stopped replica."
+		if reason == stop.Twins {
+			f.Advice += " With data_dir in the config, binlogmend settle can decide this with no rule."
+		}
 	default:
 		f.Command, f.Advice = doctorCommand(first), loginAdvice
 		if first.Next != "" {
@@ -243,6 +246,15 @@ func subject(replicas []Replica) string {
 		return fmt.Sprint(len(replicas), " replicas are")
 	}
 	return replicas[0].name() + " on " + replicas[0].host() + " is"
+}
+
+// someTables keeps a sentence short.
+func someTables(names []string) string {
+	const mostNamed = 3
+	if len(names) > mostNamed {
+		return fmt.Sprint(len(names), " tables")
+	}
+	return strings.Join(names, ", ")
 }
 
 func count(n int, one, many string) string {

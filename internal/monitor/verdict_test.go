@@ -58,6 +58,7 @@ func TestVerdicts(t *testing.T) {
 			stopReplica(s, 0, stop.Twins)
 			stopReplica(s, 1, stop.Twins)
 		}, Failure, "2 replicas are stopped, the first" + twins, "binlogmend settle" + config + " --replica 'root@[::1]:3306'"},
+		{func(s *Status) { stopReplica(s, 0, stop.Twins); s.Stops[0].Tables = make([]string, 60) }, Failure, "more than one of 60 tables.", "binlogmend explain" + config + " mysql-bin.000042:1183"},
 		{func(s *Status) { stopReplica(s, 0, stop.NoMap) }, Failure, "is stopped at mysql-bin.000042:1183.", "binlogmend explain" + config + " mysql-bin.000042:1183"},
 		{func(s *Status) { stopReplica(s, 0, stop.LostPosition) }, Failure, "is stopped at mysql-bin.000042:1183.", doctor},
 		{func(s *Status) { s.Replicas[0].Waiting = "schema" }, Warning, "Replica 2 on 10.0.0.2 is waiting for evidence from the primary's schema.", check},

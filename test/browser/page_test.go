@@ -82,6 +82,8 @@ func (s scene) aCrowdFitsAPhone() {
 	s.do(chromedp.EmulateViewport(360, 1500))
 	s.want("document.documentElement.scrollWidth <= innerWidth", "true")
 	s.photograph("phone")
+	s.value("document.querySelector('#tables').scrollIntoView()")
+	s.photograph("phone-replicas")
 	s.do(chromedp.EmulateViewport(1200, 800))
 }
 
@@ -154,10 +156,12 @@ func (s scene) theCommandIsCopiedByKeyboard() {
 }
 
 func (s scene) thePrimaryIsAway() {
+	s.selectText("#verdict") // which must not hold the old verdict still
 	s.primary.Kill()
 	s.await("h1", "The primary "+s.primary.Addr+" does not answer")
 	s.await("#verdict", "binlogmend check --config "+s.proxy.ConfigPath, "Also: Replica 900")
 	s.await("#primary", "away")
+	s.value("getSelection().removeAllRanges()")
 
 	const background = "getComputedStyle(document.body).backgroundColor"
 	light := s.value(background)

@@ -24,8 +24,8 @@ function update(node, wanted) {
     return;
   }
   for (const name of node.getAttributeNames()) {
-    const isReaders = name === "open" || name === "data-outcome";
-    if (!isReaders && !wanted.hasAttribute(name)) node.removeAttribute(name);
+    const setByReader = name === "open" || name === "data-outcome";
+    if (!setByReader && !wanted.hasAttribute(name)) node.removeAttribute(name);
   }
   for (const { name, value } of wanted.attributes) {
     if (node.getAttribute(name) !== value) node.setAttribute(name, value);
@@ -33,11 +33,11 @@ function update(node, wanted) {
   updateChildren(node, wanted);
 }
 
-// Children are matched by id or, if they have none, by their order among those of their kind.
+// Children are matched by data-key or id or, if they have neither, by their order among those of their kind.
 function keyedChildren(parent) {
   const counts = new Map();
   return new Map(Array.from(parent.childNodes, (child) => {
-    const kind = `${child.nodeName} ${child.id ?? ""}`;
+    const kind = `${child.nodeName} ${child.dataset?.key ?? child.id}`;
     counts.set(kind, (counts.get(kind) ?? 0) + 1);
     return [`${counts.get(kind)} ${kind}`, child];
   }));
@@ -79,7 +79,7 @@ function show(page) {
 
 function showLost() {
   if (lost.textContent) return;
-  lost.textContent = `This page has lost the proxy, and keeps trying. What it shows is old: ${lastAnswer.replace("As", "as")}.`;
+  lost.textContent = `This page has lost the proxy, and keeps trying. Is binlogmend serve running? What you see is ${lastAnswer.replace("As", "as")}.`;
   document.title = "Lost the proxy · binlogmend";
 }
 
