@@ -159,7 +159,7 @@ func (s scene) thePrimaryIsAway() {
 	s.selectText("#verdict") // which must not hold the old verdict still
 	s.primary.Kill()
 	s.await("h1", "The primary "+s.primary.Addr+" does not answer")
-	s.await("#verdict", "binlogmend check --config "+s.proxy.ConfigPath, "Also: Replica 900")
+	s.await("#verdict", "binlogmend check --config "+s.proxy.ConfigPath, "when it is back", "Also: Replica 900")
 	s.await("#primary", "away")
 	s.value("getSelection().removeAllRanges()")
 
