@@ -17,9 +17,10 @@ func newExplainCommand() *cobra.Command {
 	var options explain.Options
 	cmd := &cobra.Command{
 		Use:   "explain --config FILE FILE:POS [BINLOG...]",
-		Short: "Show why replicas stop at a position, and the rules that get them going",
+		Short: "Show why replicas stop at a position, and how to get them going",
 		Long: "Show why replicas stop at a position: the statement's tables, its rows under each reading,\n" +
-			"SELECTs that tell which is right, and the rule to paste for each.\n\n" +
+			"and any recorded decision. Twins are best left to 'binlogmend settle'. For what that cannot\n" +
+			"do, it prints the rule for each reading and, where they are sound, SELECTs that tell which is right.\n\n" +
 			"The position may be anywhere in the transaction. This prints row values. It only reads\n" +
 			"from the primary, and needs no running proxy. Given binlogs or relay logs, it takes the\n" +
 			"transaction from those, and the primary may be gone.",

@@ -1,46 +1,87 @@
 package explain
 
 import (
+	"cmp"
+	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
-	"binlogmend/internal/evidence/reading"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/primary/heal"
+	"binlogmend/internal/terminal"
 	"binlogmend/rewrite"
 )
 
 const resume = "Then send the proxy SIGHUP, and run START SLAVE on the replica."
 
-func (r *report) writeLookups(l *listing) {
-	if len(l.selects) == 0 && len(l.nameless) == 0 {
+// writeSettling leads with the one way out of twins that needs no judgement.
+func (r *report) writeSettling() {
+	if r.finding.Refusal.Reason != rewrite.Twins || r.finding.Decision != nil {
+		return
+	}
+	r.heading("WHAT TO DO")
+	r.text("Let the stopped replica and the primary prove where the rows went. This only reads both servers, " +
+		"and settles every statement from here to the primary's end. Then run START SLAVE on the replica.")
+	r.line("")
+	r.line("  binlogmend settle --config %s --replica USER@HOST:PORT", terminal.ShellWord(cmp.Or(r.config.Path, "FILE")))
+	r.line("")
+	if r.config.DataDir == "" {
+		r.item("First set data_dir in the config, and restart the proxy: the decisions are kept there.")
+	}
+	if r.log == nil {
+		r.item("It needs the primary. Without one, import the decisions of a proxy that has them: see 'binlogmend decisions --help'.")
+	}
+	if r.config.Witness == nil {
+		r.item("With `witness` in the config, the proxy does this by itself, and no replica stops.")
+	}
+	r.item("The rules below are for what it cannot settle. A rule is your own claim: " +
+		"a wrong one that fits puts rows in the wrong table, with no error.")
+}
+
+// writeLookups prints the queries that are sure to tell the choices apart, and says why there are no others.
+func (r *report) writeLookups(ctx context.Context, l *listing) {
+	if len(l.queries) == 0 && !l.nameless {
 		return
 	}
 	r.heading("WHERE THE ROWS WENT")
-	var signs []string
-	if l.changes[binlog.Insert] || l.changes[binlog.Update] {
-		signs = append(signs, "a written row is found on the primary, but not on the replica")
+	if l.nameless {
+		r.text("No query is offered, because the names of the columns are not known.")
+		return
 	}
-	if l.changes[binlog.Delete] {
-		signs = append(signs, "a deleted row is found on the replica, but not on the primary")
+	seen, err := watch(ctx, r.log, r.storage, r.tx.position(r.tx.unit.Start), slices.Concat(l.queries...))
+	if err != nil {
+		r.text("No query is offered, because it could point at the wrong table: %v.", err)
+		return
 	}
-	if len(signs) > 0 {
-		r.text("Run this on the primary and on the stopped replica. Under the right choice, %s. "+
-			"Later changes on the primary can hide that. A table with no fitting index is read whole.", strings.Join(signs, "; "))
-		r.lines(l.selects)
-		if len(l.nameless) > 0 {
+	sound := slices.DeleteFunc(slices.Clone(l.queries), func(query []lookup) bool { return !seen.vouchesFor(query) })
+	if len(sound) > 0 {
+		r.text("Run this now, on the primary and on the stopped replica once that has applied all it has. Under the right choice, %s; "+
+			"under any other, the counts are equal. No other change up to %s touches such a row, but a newer one could. "+
+			"A table with no fitting index is read whole.", signsOf(slices.Concat(sound...)), seen.end)
+	}
+	for _, query := range sound {
+		r.line("")
+		r.lines(selectLines(query))
+	}
+	if withheld := len(l.queries) - len(sound); withheld > 0 {
+		if len(sound) > 0 {
 			r.line("")
 		}
+		r.text("No query is offered for %s, because it could point at the wrong table: "+
+			"other changes, in this transaction or since, touch rows like these.", count(withheld, "event"))
 	}
-	if len(l.nameless) > 0 {
-		r.text("Without column names there is no WHERE to print. Add one, from the values above:")
-		r.line("")
+}
+
+func signsOf(lookups []lookup) string {
+	var signs []string
+	if slices.ContainsFunc(lookups, func(l lookup) bool { return l.change != binlog.Delete }) {
+		signs = append(signs, "the primary has a written row once more than the replica")
 	}
-	for _, table := range l.nameless {
-		r.lines(pasteable([]string{"  SELECT * FROM " + table.Quoted() + " LIMIT 20"}))
+	if slices.ContainsFunc(lookups, func(l lookup) bool { return l.change == binlog.Delete }) {
+		signs = append(signs, "the replica has a deleted row once more than the primary")
 	}
+	return strings.Join(signs, ", and ")
 }
 
 func (r *report) misfit() bool {
@@ -87,15 +128,32 @@ func (r *report) writePatterns() {
 	r.heading("PATTERNS")
 	r.text("Each of these orders fits the whole statement, which does not prove it right. " +
 		"To apply one to this statement alone, --pattern NUMBER prints its `at` rules.")
-	if !r.tx.unit.Unfinished {
-		r.text("Pasted as it stands, it is a standing rule: it also decides every other statement that is in doubt " +
-			"between these tables, so do that only if they are always written in this order.")
+	standing := slices.ContainsFunc(patterns, r.mayStand)
+	if standing {
+		r.text("Those that are printed as rules could be the work of a trigger. Pasted as it stands, such a standing rule is your own claim, " +
+			"which nothing can check: it also decides every other statement that is in doubt between these tables. " +
+			"Use one only if you have read the triggers, and they always write the tables in this order.")
 	}
 	for i, p := range patterns {
-		r.line("")
-		r.line("  # pattern %d", i+1)
-		r.lines(standingRule(r.statement.names(p.between), r.statement.names(p.rows)))
+		if standing || i == 0 {
+			r.line("")
+		}
+		r.line("  # pattern %d: %s", i+1, strings.Join(scalars(r.statement.names(p.rows)), ", "))
+		if r.mayStand(p) {
+			r.lines(standingRule(r.statement.names(p.between), r.statement.names(p.rows)))
+		}
 	}
+	if !standing {
+		r.line("")
+		r.text("No standing rule is offered: nothing shows that these tables are always written in one order. It would be your own claim.")
+	}
+}
+
+// mayStand reports whether a pattern could hold for other statements too. Only a trigger fixes
+// an order, and where the schema was asked, its triggers have had their say.
+func (r *report) mayStand(p *pattern) bool {
+	schemaAsked := r.log != nil && r.config.SchemaEvidence
+	return !schemaAsked && !r.tx.unit.Unfinished && p.followsEachRow(r.events)
 }
 
 // spellOut writes a pattern as one rule for each open event.
@@ -115,112 +173,6 @@ func (r *report) spellOut(number int) error {
 		}
 	}
 	return nil
-}
-
-func (r *report) writeSkip() {
-	if refusal := r.finding.Refusal; refusal == nil {
-		r.heading("LEFT OUT")
-		r.text("Replicas lack all of this, until you copy it from the primary:")
-		r.writeLosses()
-	} else {
-		r.heading("SKIPPING")
-		r.text("As a last resort, this rule leaves out the whole transaction, for every replica. %s", resume)
-		r.line("")
-		r.lines(skipRule(refusal.At))
-		r.line("")
-		r.text("Replicas then differ from the primary, and can fail on later changes, until you copy this over:")
-		r.writeLosses()
-	}
-	if r.options.All {
-		r.writeOtherRows()
-	}
-}
-
-// writeLosses sums up what the transaction changes.
-func (r *report) writeLosses() {
-	var reader reading.Reader
-	rows, unplaced := map[binlog.TableName]*[binlog.Delete + 1]int{}, map[string]int{}
-	for raw := range r.tx.rowsEvents() {
-		e := read(&reader, raw)
-		if len(e.left) == 0 || e.left.Open() {
-			unplaced[e.whose()]++
-			continue
-		}
-		for _, name := range e.namesOf(e.left) {
-			if rows[name] == nil {
-				rows[name] = new([binlog.Delete + 1]int)
-			}
-			rows[name][e.rows.Change]++
-		}
-	}
-	var losses []string
-	for name, changes := range rows {
-		var counts []string
-		for change, n := range changes {
-			if n > 0 {
-				counts = append(counts, count(n, binlog.Change(change).String()))
-			}
-		}
-		losses = append(losses, nameOf(name)+": "+strings.Join(counts, ", "))
-	}
-	slices.Sort(losses)
-	for _, whose := range slices.Sorted(maps.Keys(unplaced)) {
-		losses = append(losses, whose+": the rows of "+count(unplaced[whose], "event"))
-	}
-	for _, loss := range losses {
-		r.item("%s", loss)
-	}
-	r.writeQueries()
-}
-
-// whose names the tables that an event's rows may belong to.
-func (e *readEvent) whose() string {
-	var names []string
-	for _, name := range e.names(e.under[e.id]) {
-		if len(e.left) == 0 || slices.ContainsFunc(e.left, func(row reading.Row) bool { return e.tables[row.Table].Name == name }) {
-			names = append(names, nameOf(name))
-		}
-	}
-	slices.Sort(names)
-	if len(names) == 0 {
-		return "an unknown table"
-	}
-	return strings.Join(names, " or ")
-}
-
-func (r *report) writeQueries() {
-	shown, hidden := 0, 0
-	for offset, e := range r.tx.each() {
-		query, err := binlog.ParseQuery(e, r.tx.checksum)
-		switch {
-		case e.Role(r.tx.checksum) != binlog.RoleQuery || err != nil:
-		case shown < maxListed || r.options.All:
-			shown++
-			r.line("  * the statement at %d: %s", offset, (&column{charset: "utf8"}).showString(query.Text, r.options.All))
-		default:
-			hidden++
-		}
-	}
-	if hidden > 0 {
-		r.item("%s logged as text", count(hidden, "more statement"))
-	}
-}
-
-// writeOtherRows shows what a skip leaves out and the report has not shown, for an operator who applies it by hand.
-func (r *report) writeOtherRows() {
-	var reader reading.Reader
-	l, first := r.newListing(), true
-	for e := range r.tx.rowsEvents() {
-		if r.showsStatement() && e.start == r.statement.start {
-			continue
-		}
-		if first {
-			r.heading("OTHER ROWS OF THE TRANSACTION, BY THEIR BYTES ALONE")
-			first = false
-		}
-		l.event(read(&reader, e))
-		l.selects, l.rules = nil, nil
-	}
 }
 
 func (r *report) writeCure() {

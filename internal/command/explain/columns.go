@@ -32,19 +32,19 @@ func showColumns(primary *primary.Server) describer {
 		// It can wait behind a lock, and the report is of use without names.
 		ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 		defer cancel()
-		c, err := primary.Connect(ctx)
+		c, err := primary.Session(ctx)
 		if err != nil {
 			return wire.Result{}, err
 		}
-		defer c.Quit()
+		defer c.Close()
 		return c.Query(ctx, "SHOW FULL COLUMNS FROM "+table.Quoted())
 	}
 }
 
 // description is a table's columns. The binlog names none of them.
 type description struct {
-	columns []column
-	lacking string // why they have no names, if so
+	columns    []column
+	whyUnnamed string // why they have no names, if so
 }
 
 // describe asks the primary, and takes its word only if the table is still laid out as it was logged.
@@ -54,23 +54,23 @@ func describe(ctx context.Context, ask describer, table reading.Table) descripti
 		bare.columns[i] = column{Column: logged, name: "@" + strconv.Itoa(i+1)}
 	}
 	if ask == nil {
-		bare.lacking = "no primary could be asked"
+		bare.whyUnnamed = "no primary could be asked"
 		return bare
 	}
 	const noSuchDatabase, noSuchTable, tableDenied, databaseDenied = 1049, 1146, 1142, 1044
 	shown, err := ask(ctx, table.Name)
 	switch code := wire.Code(err); {
 	case code == noSuchDatabase, code == noSuchTable:
-		bare.lacking = "the primary no longer has the table"
+		bare.whyUnnamed = "the primary no longer has the table"
 	case code == tableDenied, code == databaseDenied:
-		bare.lacking = "the primary's account needs GRANT SELECT"
+		bare.whyUnnamed = "the primary's account needs GRANT SELECT"
 	case err != nil:
-		bare.lacking = fmt.Sprintf("the primary did not give them (%v)", err)
+		bare.whyUnnamed = fmt.Sprintf("the primary did not give them (%v)", err)
 	default:
 		if columns := fit(table.Columns, shown); columns != nil {
 			return description{columns: columns}
 		}
-		bare.lacking = "the primary shows other columns than were logged"
+		bare.whyUnnamed = "the primary shows other columns than were logged"
 	}
 	return bare
 }

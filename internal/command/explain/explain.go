@@ -19,6 +19,7 @@ import (
 	"binlogmend/internal/primary"
 	"binlogmend/internal/setup"
 	"binlogmend/internal/stop"
+	"binlogmend/internal/stream"
 	"binlogmend/internal/stream/detour"
 	"binlogmend/rewrite"
 )
@@ -39,23 +40,23 @@ func Run(ctx context.Context, w io.Writer, cfg *config.Config, at binlog.Positio
 		return fmt.Errorf("%s lies in a detour, which starts at %s: give the position that the stop names, "+
 			"or the replica's Relay_Master_Log_File and Exec_Master_Log_Pos", at, name.Start)
 	}
-	judge, ask := s.Judge, showColumns(s.Primary)
-	var tx *transaction
+	r := &report{page: page{bufio.NewWriter(w)}, config: cfg, options: options, log: s.Log, storage: s.Judge.Storage, ask: showColumns(s.Primary)}
+	judge := s.Judge
 	var err error
 	if len(options.Files) == 0 {
-		tx, err = fetch(ctx, s.Primary, judge, at)
+		r.tx, err = fetch(ctx, s.Log, judge, at)
 		err = unread(at, err)
 	} else {
 		if cfg.Primary.Address == "" || !answers(ctx, s.Primary) {
-			judge.Evidence, ask = nil, nil
+			judge.Evidence, r.ask, r.log = nil, nil, nil
 		}
-		tx, err = fetchFiles(ctx, options.Files, judge, at)
+		r.tx, err = fetchFiles(ctx, options.Files, judge, at)
 	}
 	if err != nil {
 		return err
 	}
-	defer tx.close()
-	return write(ctx, w, tx, cfg, options, ask)
+	defer r.tx.close()
+	return r.run(ctx)
 }
 
 func answers(ctx context.Context, primary *primary.Server) bool {
@@ -79,8 +80,10 @@ type report struct {
 	tx       *transaction
 	config   *config.Config
 	options  Options
+	log      primary.Log // nil if there is no primary to ask
+	storage  *stream.Storage
+	ask      describer
 	describe func(reading.Table) description
-	offline  bool // there is no primary to ask
 
 	finding   *rewrite.Finding // of the statement; empty if it is sound
 	statement *statement       // nil if the transaction has no rows
@@ -88,25 +91,24 @@ type report struct {
 	survey    *survey
 }
 
-func write(ctx context.Context, w io.Writer, tx *transaction, cfg *config.Config, options Options, ask describer) error {
-	r := &report{page: page{bufio.NewWriter(w)}, tx: tx, config: cfg, options: options, offline: ask == nil}
+func (r *report) run(ctx context.Context) error {
 	described := map[binlog.TableName]description{}
 	r.describe = func(table reading.Table) description {
 		d, known := described[table.Name]
 		if !known || !d.describes(table) {
-			d = describe(ctx, ask, table)
+			d = describe(ctx, r.ask, table)
 			described[table.Name] = d
 		}
 		return d
 	}
 	r.focus()
 	var err error
-	if options.Pattern != 0 {
-		err = r.spellOut(options.Pattern)
+	if r.options.Pattern != 0 {
+		err = r.spellOut(r.options.Pattern)
 	} else {
-		r.write()
+		r.write(ctx)
 	}
-	return errors.Join(err, tx.err, r.w.Flush(), ctx.Err())
+	return errors.Join(err, r.tx.err, r.w.Flush(), ctx.Err())
 }
 
 // focus picks the statement: one that stops replicas if there is any, and else the one at the position or the next.
@@ -142,15 +144,18 @@ func (r *report) focus() {
 	}
 }
 
-func (r *report) write() {
+func (r *report) write(ctx context.Context) {
 	r.writeVerdict()
 	refusal := r.finding.Refusal
+	if refusal != nil {
+		r.writeSettling()
+	}
 	if r.showsStatement() {
 		r.writeTables()
 		r.writeEvidence()
 		rows := r.writeRows()
 		if refusal != nil {
-			r.writeLookups(rows)
+			r.writeLookups(ctx, rows)
 			r.writeRules(rows)
 			r.writePatterns()
 		}

@@ -1,10 +1,10 @@
 package explain
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"slices"
 
 	"binlogmend/internal/mysql/binlog"
@@ -21,7 +21,6 @@ func fetchFiles(ctx context.Context, paths []string, judge stream.Judge, at binl
 	if i := slices.IndexFunc(files, func(f logfile.File) bool { return f.Name == at.File }); i >= 0 {
 		files = files[i : i+1]
 	}
-	found := errors.New("found")
 	// The search needs neither rules nor the schema.
 	_, err = logfile.Read(ctx, files, logfile.Options{Judge: stream.Judge{Storage: judge.Storage}, Batch: func(b *logfile.Batch) (err error) {
 		i := slices.IndexFunc(b.Units, func(u stream.Unit) bool { return u.Start <= at.Offset && at.Offset < u.End })
@@ -32,9 +31,9 @@ func fetchFiles(ctx context.Context, paths []string, judge stream.Judge, at binl
 		if err != nil {
 			return err
 		}
-		return found
+		return errFound
 	}})
-	if errors.Is(err, found) {
+	if errors.Is(err, errFound) {
 		return t, nil
 	} else if err == nil {
 		err = fmt.Errorf("no whole transaction in these files holds %s: the position must be the primary's, also for relay logs", at)
@@ -44,20 +43,16 @@ func fetchFiles(ctx context.Context, paths []string, judge stream.Judge, at binl
 
 // rejudge copies a unit out of its batch, and judges it alone.
 func rejudge(ctx context.Context, judge stream.Judge, at binlog.Position, b *stream.Batch, u *stream.Unit) (*transaction, error) {
-	original := &transaction{at: at, unit: *u, events: b.Original(u)}
-	next, stop := iter.Pull2(original.each())
-	defer stop()
-	opened := u.Kind == stream.FileStart
-	return assemble(ctx, judge, at, func() (binlog.Event, binlog.Position, *binlog.Format, error) {
-		if !opened {
-			opened = true
-			return b.Format.Repeat(0), original.position(u.Start), b.Format, nil
+	original := unitOf(b, u)
+	return judgeFirst(judge, at, func(d *stream.Driver) error {
+		if err := d.Begin(ctx, original.at, b.Format); err != nil {
+			return err
 		}
-		if offset, e, ok := next(); ok {
-			return e, original.position(offset), b.Format, nil
-		} else if original.err != nil {
-			return nil, at, nil, original.err
+		for _, e := range original.each() {
+			if err := d.Add(ctx, e); err != nil {
+				return err
+			}
 		}
-		return b.Format.Event, binlog.Position{}, b.Format, nil // another file, which ends what a crash left open
+		return cmp.Or(original.err, d.EndFile(ctx), fmt.Errorf("no whole transaction holds %s", at))
 	})
 }

@@ -5,17 +5,20 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
+	"binlogmend/config"
 	"binlogmend/internal/evidence/reading"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/stream"
+	"binlogmend/internal/terminal"
 	"binlogmend/rewrite"
 )
 
 var causes = map[rewrite.Reason]string{
-	rewrite.Twins:      "The rows fit more than one table, and nothing proves which. A rule must say",
+	rewrite.Twins:      "The rows fit more than one table, and nothing proves which",
 	rewrite.NoReading:  "The rows fit none of the tables that have their id",
 	rewrite.Unreadable: "The rows cannot be measured, so they cannot be told apart",
 	rewrite.NoMap:      "A replica would drop these rows silently, since they lack a Table_map",
@@ -46,7 +49,7 @@ func (r *report) writeVerdict() {
 	r.line("")
 	r.line("  Transaction  %s to %d", t.position(t.unit.Start), t.unit.End)
 	if s := r.statement; s != nil && !verdict.Skip {
-		r.line("  Statement    %s, run at %s UTC", t.position(s.start), utc(uint64(s.timestamp)))
+		r.line("  Statement    %s, run at %s UTC", t.position(s.start), time.Unix(int64(s.timestamp), 0).UTC().Format(time.DateTime))
 	}
 	if remarks := r.remarks(); len(remarks) > 0 {
 		r.line("")
@@ -74,10 +77,11 @@ func (r *report) outcome() string {
 		return "The statement is sound, and passes unchanged."
 	}
 	text := "The statement is repaired: " + [...]string{
-		rewrite.ByID:     "no rows have a shared id, so its tables only get new ids",
-		rewrite.ByBytes:  "its bytes allow one reading",
-		rewrite.BySchema: "the schema allows one reading",
-		rewrite.ByRule:   "a rule names its reading",
+		rewrite.ByID:      "no rows have a shared id, so its tables only get new ids",
+		rewrite.ByBytes:   "its bytes allow one reading",
+		rewrite.BySchema:  "the schema allows one reading",
+		rewrite.ByRule:    "a rule names its reading",
+		rewrite.ByWitness: "a recorded decision names its reading",
 	}[f.Basis]
 	if f.Split {
 		text += ", and events with rows of several tables are split"
@@ -116,13 +120,18 @@ func (r *report) remarks() (remarks []string) {
 			count(t.refused-1, "more statement"), strings.Join(others, ", ")))
 	}
 	for _, account := range r.config.Accounts {
-		if !slices.ContainsFunc(verdict.Refusals, func(refusal *rewrite.Refusal) bool {
-			return len(refusal.Tables) == 0 || slices.ContainsFunc(refusal.Tables, func(t rewrite.Table) bool { return !account.Ignores(t.Database, t.Name) })
-		}) {
+		if ignoresAll(account, verdict.Refusals) {
 			remarks = append(remarks, fmt.Sprintf("Replicas that log in as %s do not stop: that account ignores these tables.", account.User))
 		}
 	}
 	return remarks
+}
+
+func ignoresAll(account config.Account, refusals []*rewrite.Refusal) bool {
+	applies := func(t rewrite.Table) bool { return !account.Ignores(t.Database, t.Name) }
+	return !slices.ContainsFunc(refusals, func(refusal *rewrite.Refusal) bool {
+		return len(refusal.Tables) == 0 || refusal.Reason == rewrite.NoReading || slices.ContainsFunc(refusal.Tables, applies)
+	})
 }
 
 func (r *report) writeTables() {
@@ -145,7 +154,7 @@ func (r *report) writeTables() {
 	}
 	r.heading("TABLES")
 	for i, table := range s.tables {
-		r.line("  %-*s  %-*s  %s", s.nameWidth(), escape(nameOf(table.Name)), widest, ids[i], standings[r.survey.tables[i]])
+		r.line("  %-*s  %-*s  %s", s.nameWidth(), terminal.Escape(nameOf(table.Name)), widest, ids[i], standings[r.survey.tables[i]])
 	}
 }
 
@@ -183,7 +192,9 @@ func (r *report) writeEvidence() {
 func (r *report) notes() (notes []string) {
 	switch f := r.finding; {
 	case r.survey.byBytes == 1:
-	case r.offline:
+	case f.Decision != nil:
+		return decisionNotes(f.Decision)
+	case r.log == nil:
 		return []string{"no evidence from the schema: no primary could be asked"}
 	case !r.config.SchemaEvidence:
 		return []string{"no evidence from the schema: schema_evidence is false"}
@@ -195,6 +206,14 @@ func (r *report) notes() (notes []string) {
 		}
 	case f.Refusal != nil && f.Refusal.Reason == rewrite.Twins && f.Refusal.Detail != "":
 		return []string{f.Refusal.Detail}
+	}
+	return notes
+}
+
+func decisionNotes(d *reading.Decision) []string {
+	notes := []string{fmt.Sprintf("a decision of kind %s was recorded at %s UTC: %s", d.Kind, d.Recorded.UTC().Format(time.DateTime), d.Proof)}
+	if d.Kind == reading.Equivalent {
+		notes = append(notes, fmt.Sprintf("it is one of several readings that end in the same tables, which are certain from %s", d.CertainFrom))
 	}
 	return notes
 }
@@ -218,7 +237,7 @@ func (r *report) writeRows() *listing {
 		r.line("")
 	}
 	for _, table := range l.unnamed {
-		r.item("The columns of %s are numbered, because %s.", nameOf(table.Name), r.describe(table).lacking)
+		r.item("The columns of %s are numbered, because %s.", nameOf(table.Name), r.describe(table).whyUnnamed)
 	}
 	return l
 }

@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"bufio"
 	"context"
 	"flag"
 	"io"
@@ -18,6 +19,7 @@ import (
 	"binlogmend/internal/primary"
 	"binlogmend/internal/setup"
 	"binlogmend/internal/stream"
+	"binlogmend/internal/terminal"
 	"binlogmend/test/testbed"
 )
 
@@ -38,6 +40,7 @@ type scene struct {
 	evidence stream.Evidence // stands for the schema
 	ask      describer       // by default the primary has no tables
 	options  Options
+	dataDir  string
 }
 
 func (s scene) with(rules string) scene {
@@ -53,6 +56,9 @@ func (s scene) config(t testing.TB) *config.Config {
 	if s.evidence == nil {
 		text += "schema_evidence: false\n"
 	}
+	if s.dataDir != "" {
+		text += "data_dir: " + s.dataDir + "\n"
+	}
 	if s.rules != "" {
 		text += "rules:\n" + s.rules
 	}
@@ -63,21 +69,44 @@ func (s scene) config(t testing.TB) *config.Config {
 	return cfg
 }
 
-func (s scene) stream() nextEvent {
-	at, format := binlog.Position{File: s.name(), Offset: binlog.FirstOffset}, (*binlog.Format)(nil)
-	return func() (e binlog.Event, start binlog.Position, _ *binlog.Format, err error) {
-		e = s.log[at.Offset:]
-		if len(e) < binlog.HeaderSize || e.Size() < binlog.HeaderSize || e.Size() > len(e) {
-			return nil, at, nil, io.EOF
-		}
-		e, start = e[:e.Size()], at
-		if format == nil {
-			format, err = binlog.ParseFormat(e)
-		}
-		at.Offset += uint64(len(e))
-		return e, start, format, err
+// Dump reads the scene's one file.
+func (s scene) Dump(_ context.Context, from binlog.Position, _ uint32) (primary.Dump, error) {
+	first := binlog.Event(s.log[binlog.FirstOffset:])
+	format, err := binlog.ParseFormat(first[:first.Size()])
+	if err != nil {
+		return nil, err
 	}
+	d := &sceneDump{at: from, format: format, rest: s.log[from.Offset:]}
+	if from.Offset > binlog.FirstOffset {
+		d.repeated = format.Repeat(0)
+	}
+	return d, nil
 }
+
+type sceneDump struct {
+	at             binlog.Position
+	format         *binlog.Format
+	repeated, last binlog.Event
+	rest           []byte
+}
+
+func (d *sceneDump) Next() (binlog.Event, error) {
+	if e := d.repeated; e != nil {
+		d.repeated = nil
+		return e, nil
+	}
+	for _, e := range binlog.Events(d.rest) {
+		d.at.Offset += uint64(len(d.last))
+		d.last, d.rest = e, d.rest[len(e):]
+		return e, nil
+	}
+	return nil, io.EOF
+}
+
+func (d *sceneDump) Arrived() (binlog.Event, error) { return d.Next() }
+func (d *sceneDump) At() binlog.Position            { return d.at }
+func (d *sceneDump) Format() *binlog.Format         { return d.format }
+func (d *sceneDump) Close()                         {}
 
 func (s scene) name() string {
 	if s.file == "" {
@@ -92,7 +121,7 @@ func (s scene) judge(t testing.TB, offset uint64) (*transaction, error) {
 	t.Cleanup(opened.Close)
 	judge := opened.Judge
 	judge.Evidence = func(binlog.Position) stream.Evidence { return s.evidence }
-	tx, err := assemble(t.Context(), judge, binlog.Position{File: s.name(), Offset: offset}, s.stream())
+	tx, err := fetch(t.Context(), s, judge, binlog.Position{File: s.name(), Offset: offset})
 	if err == nil {
 		t.Cleanup(tx.close)
 	}
@@ -111,8 +140,9 @@ func (s scene) try(t testing.TB, offset uint64) (string, error) {
 		}
 	}
 	var out strings.Builder
-	err = write(t.Context(), &out, tx, s.config(t), s.options, s.ask)
-	if !printable(strings.ReplaceAll(out.String(), "\n", "")) {
+	r := &report{page: page{bufio.NewWriter(&out)}, tx: tx, config: s.config(t), options: s.options, log: s, storage: setup.Offline().Storage, ask: s.ask}
+	err = r.run(t.Context())
+	if !terminal.Printable(strings.ReplaceAll(out.String(), "\n", "")) {
 		t.Errorf("the report is unsafe to print: %q", out.String())
 	}
 	return out.String(), err

@@ -3,9 +3,10 @@ package explain
 import (
 	"bufio"
 	"fmt"
-	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"binlogmend/internal/terminal"
 )
 
 const width = 110
@@ -16,7 +17,7 @@ type page struct {
 }
 
 func (p page) line(format string, args ...any) {
-	fmt.Fprintln(p.w, strings.TrimRight(escape(fmt.Sprintf(format, args...)), " "))
+	fmt.Fprintln(p.w, strings.TrimRight(terminal.Escape(fmt.Sprintf(format, args...)), " "))
 }
 
 func (p page) lines(lines []string) {
@@ -64,26 +65,4 @@ func separated(words []string) []string {
 		words[i] += ","
 	}
 	return words
-}
-
-func printable(s string) bool {
-	return utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool { return !strconv.IsPrint(r) })
-}
-
-// escape spells out control characters, marks that turn the direction of text, and bytes that are not UTF-8.
-func escape(s string) string {
-	if printable(s) {
-		return s
-	}
-	var b strings.Builder
-	for len(s) > 0 {
-		_, size := utf8.DecodeRuneInString(s)
-		char := s[:size]
-		s = s[size:]
-		if !printable(char) {
-			char = strings.Trim(strconv.Quote(char), `"`)
-		}
-		b.WriteString(char)
-	}
-	return b.String()
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"binlogmend/internal/evidence/reading"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/rewrite"
 )
 
@@ -44,6 +45,48 @@ func (p *pattern) follow(readings, path reading.Graph) (_ reading.Graph, fits bo
 		path = append(path, choices[i])
 	}
 	return path, true
+}
+
+// followsEachRow reports whether a pattern that fits looks like a trigger's work: all its rows are
+// inserts, and there is one round of them for each row of one other table, always after it or always before.
+func (p *pattern) followsEachRow(events iter.Seq[*readEvent]) bool {
+	order := pattern{rows: p.rows, between: p.between}
+	rounds := map[int32]*lockstep{}
+	inserts := 0
+	for e := range events {
+		path, _ := order.follow(e.left, nil)
+		for _, row := range path {
+			if !slices.Contains(p.between, row.Table) {
+				rounds[row.Table] = rounds[row.Table].next(inserts, len(p.rows))
+			} else if e.rows.Change != binlog.Insert {
+				return false
+			} else {
+				inserts++
+			}
+		}
+	}
+	for _, other := range rounds {
+		if !other.broken && other.rows*len(p.rows) == inserts {
+			return true
+		}
+	}
+	return false
+}
+
+// lockstep follows the rows of a table that may fire a trigger.
+type lockstep struct {
+	rows   int
+	lead   int // the inserts before its first row
+	broken bool
+}
+
+func (l *lockstep) next(inserts, period int) *lockstep {
+	if l == nil {
+		l = &lockstep{lead: inserts, broken: inserts != 0 && inserts != period}
+	}
+	l.broken = l.broken || inserts != l.lead+l.rows*period
+	l.rows++
+	return l
 }
 
 const (

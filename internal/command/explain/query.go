@@ -6,21 +6,24 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"binlogmend/internal/evidence/reading"
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/terminal"
 )
 
 // lookup counts the rows of a table that equal an image.
 type lookup struct {
-	label string
-	table binlog.TableName
-	tests []string
+	likeness
+	label  string
+	change binlog.Change
+	tests  []string
 }
 
-func newLookup(label string, table binlog.TableName, columns []column, image []reading.Value) lookup {
-	l := lookup{label: label, table: table}
+func newLookup(label string, table reading.Table, columns []column, image []reading.Value) lookup {
+	l := lookup{likeness: likenessOf(table, image), label: label}
 	for i, v := range image {
 		if c := &columns[i]; !v.Absent && c.Type != binlog.TypeJSON {
 			l.tests = append(l.tests, c.test(v))
@@ -45,10 +48,10 @@ func selectLines(lookups []lookup) (lines []string) {
 	return pasteable(lines)
 }
 
-// pasteable ends a statement. SQL has no escapes inside a name, so one that is unsafe to print goes in hex.
+// pasteable ends a statement. One with a name that is unsafe to print goes on one line, in the form for that.
 func pasteable(lines []string) []string {
-	if sql := strings.Join(lines, " "); !printable(sql) {
-		return []string{fmt.Sprintf("  SET @q = _utf8 X'%X';", sql), "  PREPARE q FROM @q;", "  EXECUTE q;"}
+	if sql := strings.Join(lines, " "); !terminal.Printable(sql) {
+		return []string{"  " + terminal.Statement(strings.TrimSpace(sql))}
 	}
 	lines[len(lines)-1] += ";"
 	return lines
@@ -60,26 +63,33 @@ func (c *column) test(v reading.Value) string {
 	if v.Null {
 		return name + " IS NULL"
 	}
-	if number, ok := c.number(v.Bytes); ok {
-		return name + " = " + number
-	} else if text, ok := c.temporal(v.Bytes); ok {
+	text, exact := c.Text(v.Bytes, c.unsigned)
+	switch {
+	case c.Type == binlog.TypeFloat, c.Type == binlog.TypeDouble:
+		return testFloat(name, v.Bytes)
+	case c.Type == binlog.TypeTimestamp, c.Type == binlog.TypeTimestamp2:
+		return testTimestamp(name, text)
+	case !exact:
+		return c.testString(name, c.padded(v.Bytes))
+	case strings.ContainsAny(text[1:], "-:"): // a date or a time
 		return name + " = '" + text + "'"
 	}
-	switch c.Type {
-	case binlog.TypeFloat, binlog.TypeDouble:
-		return testFloat(name, v.Bytes)
-	case binlog.TypeTimestamp, binlog.TypeTimestamp2:
-		if seconds, fraction := c.unix(v.Bytes); seconds != 0 {
-			return fmt.Sprintf("UNIX_TIMESTAMP(%s) = %d%s", name, seconds, fraction)
-		}
+	return name + " = " + text
+}
+
+// testTimestamp takes the value in UTC.
+func testTimestamp(name, text string) string {
+	whole, fraction := text[:len(time.DateTime)], text[len(time.DateTime):]
+	moment, err := time.Parse(time.DateTime, whole)
+	if err != nil {
 		return name + " = '" + zeroTimestamp + "'"
 	}
-	return c.testString(name, c.padded(v.Bytes))
+	return fmt.Sprintf("UNIX_TIMESTAMP(%s) = %d%s", name, moment.Unix(), fraction)
 }
 
 // testFloat allows for rounding, since no literal need equal a stored fraction.
 func testFloat(name string, b []byte) string {
-	f, digits, slack := float(b), 15, 1e-13
+	f, digits, slack := binlog.Float(b), 15, 1e-13
 	if len(b) == 4 {
 		digits, slack = 8, 1e-6
 	}

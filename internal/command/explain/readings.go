@@ -37,10 +37,10 @@ func (e *readEvent) unmeasured() bool {
 // statementEvents gives the events of one statement, with the readings that the
 // repair's finding leaves them. Nothing is gathered, so its size does not matter.
 func (t *transaction) statementEvents(s *statement, finding *rewrite.Finding) iter.Seq[*readEvent] {
-	narrowed, own := map[uint64]reading.Graph{}, map[uint64]*rewrite.Rule{}
-	if finding.Open != nil {
-		for _, e := range finding.Open.Events {
-			narrowed[e.Offset] = e.Readings
+	own, chosen := map[uint64]*rewrite.Rule{}, map[uint64]reading.Choice{}
+	if d := finding.Decision; d != nil {
+		for distance, choice := range d.Choices.Events() {
+			chosen[d.At.Offset+distance] = choice
 		}
 	}
 	var standing *rewrite.Rule
@@ -60,9 +60,7 @@ func (t *transaction) statementEvents(s *statement, finding *rewrite.Finding) it
 				return
 			}
 			e := read(&reader, raw)
-			if left := narrowed[e.offset]; len(left) > 0 {
-				e.left = left
-			}
+			e.applyEvidence(finding.Open, chosen[e.offset])
 			e.ruled = own[e.offset] != nil
 			e.narrow(s.patternOf(own[e.offset]))
 			if e.shared() {
@@ -72,6 +70,15 @@ func (t *transaction) statementEvents(s *statement, finding *rewrite.Finding) it
 				return
 			}
 		}
+	}
+}
+
+// applyEvidence leaves what the schema left of the event, or what a recorded decision chose.
+func (e *readEvent) applyEvidence(open *reading.Statement, choice reading.Choice) {
+	if path, fits := choice.Follow(nil, e.byBytes); fits {
+		e.left = path
+	} else if open != nil && open.At(e.offset) != nil {
+		e.left = open.At(e.offset).Readings
 	}
 }
 

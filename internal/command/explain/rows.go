@@ -9,7 +9,7 @@ import (
 	"unicode/utf8"
 
 	"binlogmend/internal/evidence/reading"
-	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/terminal"
 )
 
 // budget is how much more a listing may show.
@@ -33,19 +33,18 @@ type listing struct {
 	budget budget
 	doubts int // so far; each gets a number, and each of its choices a letter
 
-	guessing bool // no row is certain, since the tables are only those that might be meant
-	cut      bool // something was left out
-	ruledFor int  // events that have been given rules
-	lookups  []lookup
-	changes  map[binlog.Change]bool
-	unnamed  []reading.Table    // shown without column names
-	nameless []binlog.TableName // those of them that are in doubt
-	selects  []string
+	guessing bool            // no row is certain, since the tables are only those that might be meant
+	cut      bool            // something was left out
+	ruledFor int             // events that have been given rules
+	lookups  []lookup        // of the current event
+	queries  [][]lookup      // those of each event
+	unnamed  []reading.Table // shown without column names
+	nameless bool            // one of them is in doubt
 	rules    []string
 }
 
 func (r *report) newListing() *listing {
-	l := &listing{report: r, budget: shortBudget, changes: map[binlog.Change]bool{}}
+	l := &listing{report: r, budget: shortBudget}
 	if r.options.All {
 		l.budget = noBudget
 	}
@@ -110,7 +109,8 @@ func (l *listing) decoded(e *readEvent) {
 	l.omitted(&hiddenRows, "certain row")
 	l.omitted(&hiddenDoubts, "doubt")
 	if len(l.lookups) > 0 {
-		l.selects, l.lookups = append(append(l.selects, ""), selectLines(l.lookups)...), nil
+		l.queries = append(l.queries, l.lookups)
+		l.lookups = nil
 	}
 }
 
@@ -158,7 +158,7 @@ func (l *listing) doubt(e *readEvent, part reading.Graph) (choices []choice) {
 func (l *listing) row(e *readEvent, label string, row reading.Row) {
 	table := e.tables[row.Table]
 	d := l.describe(table)
-	if d.lacking != "" && !slices.ContainsFunc(l.unnamed, func(t reading.Table) bool { return t.Name == table.Name }) {
+	if d.whyUnnamed != "" && !slices.ContainsFunc(l.unnamed, func(t reading.Table) bool { return t.Name == table.Name }) {
 		l.unnamed = append(l.unnamed, table)
 	}
 	columns := d.columns
@@ -175,13 +175,13 @@ func (l *listing) row(e *readEvent, label string, row reading.Row) {
 			words = append(words, columns[i].name+"="+strings.Join(shown, " -> "))
 		}
 	}
-	lead := fmt.Sprintf("    %-3s %-*s  ", label, e.nameWidth(), escape(nameOf(table.Name)))
+	lead := fmt.Sprintf("    %-3s %-*s  ", label, e.nameWidth(), terminal.Escape(nameOf(table.Name)))
 	l.fill(lead, strings.Repeat(" ", min(utf8.RuneCountInString(lead), width/3)), separated(words))
 }
 
 func (s *statement) nameWidth() (widest int) {
 	for _, table := range s.tables {
-		widest = max(widest, utf8.RuneCountInString(escape(nameOf(table.Name))))
+		widest = max(widest, utf8.RuneCountInString(terminal.Escape(nameOf(table.Name))))
 	}
 	return widest
 }
@@ -189,17 +189,17 @@ func (s *statement) nameWidth() (widest int) {
 func (l *listing) look(e *readEvent, label string, row reading.Row) {
 	table := e.tables[row.Table]
 	d := l.describe(table)
-	if d.lacking != "" {
-		if !slices.Contains(l.nameless, table.Name) {
-			l.nameless = append(l.nameless, table.Name)
-		}
+	if d.whyUnnamed != "" {
+		l.nameless = true
 		return
 	}
 	before, image := e.images(row)
 	if image == nil {
 		image = before
 	}
-	l.lookups, l.changes[e.rows.Change] = append(l.lookups, newLookup(label, table.Name, d.columns, image)), true
+	query := newLookup(label, table, d.columns, image)
+	query.change = e.rows.Change
+	l.lookups = append(l.lookups, query)
 }
 
 // offer collects the rule for each reading of an event, or one to fill in if there are too many.

@@ -184,7 +184,7 @@ func TestPatternForOneStatement(t *testing.T) {
 	}
 }
 
-// Whatever is offered, the repair takes; and no simple standing order that it takes goes unmentioned.
+// Whatever is offered, the repair takes; and no simple order that it takes goes unmentioned.
 func TestOffersAgreeWithTheRepair(t *testing.T) {
 	t.Parallel()
 	// A NULL total fits only two of them, and the sums are of another size.
@@ -209,6 +209,14 @@ func TestOffersAgreeWithTheRepair(t *testing.T) {
 		s := statementOf(mapped, rows...)
 		s.options.All = true
 		report := s.explain(t, start)
+		for number := 1; strings.Contains(report, fmt.Sprintf("# pattern %d:", number)); number++ {
+			offered++
+			spelled := s
+			spelled.options = Options{Pattern: number}
+			if got := s.with(spelled.explain(t, start)).refusals(t, start); len(got) > 0 {
+				t.Fatalf("seed %d: %v with pattern %d of\n%s", seed, got, number, report)
+			}
+		}
 		for _, rule := range rulesIn(report, "rows:") {
 			offered++
 			if strings.Contains(rule, "<") {
@@ -223,7 +231,8 @@ func TestOffersAgreeWithTheRepair(t *testing.T) {
 			slices.Reverse(between)
 		}
 		rule := strings.Join(standingRule(between, between), "\n") + "\n"
-		if len(s.refusals(t, start)) > 0 && len(s.with(rule).refusals(t, start)) == 0 && !strings.Contains(report, rule) {
+		order := ": " + strings.Join(scalars(between), ", ") + "\n"
+		if len(s.refusals(t, start)) > 0 && len(s.with(rule).refusals(t, start)) == 0 && !strings.Contains(report, order) {
 			t.Fatalf("seed %d: the repair takes\n%s\nwhich is not in\n%s", seed, rule, report)
 		}
 	}
@@ -242,14 +251,17 @@ func TestPatternThatRepeatsATable(t *testing.T) {
 		rows = append(rows, a.Insert(nil, forge.Int32(n)), pair(a, n), b.Insert(forge.Int32(n), nil))
 	}
 	report := statementOf([]*forge.Table{a, b}, rows...).explain(t, start)
-	mustHave(t, report, "rows: [shop.a, shop.a, shop.b] # pattern 2", "rows: [shop.a, shop.b, shop.b]")
+	mustHave(t, report, "# pattern 1: shop.a, shop.a, shop.b # pattern 2: shop.a, shop.b, shop.b")
 }
 
 func TestTooLargeToGather(t *testing.T) {
 	t.Parallel()
 	one, other := forge.NewTable(0, "one", forge.Key, forge.LongBlob), forge.NewTable(0, "other", forge.Key, forge.LongBlob)
-	row := one.Insert(forge.Int32(1), forge.Blob(bytes.Repeat([]byte{0xfd}, 2<<20)))
-	s := statementOf([]*forge.Table{one, other}, slices.Repeat([]forge.Row{row}, 33)...)
+	var rows []forge.Row
+	for id := range 33 {
+		rows = append(rows, one.Insert(forge.Int32(id), forge.Blob(bytes.Repeat([]byte{0xfd}, 2<<20))))
+	}
+	s := statementOf([]*forge.Table{one, other}, rows...)
 	s.evidence, s.ask = notArchive{}, everyTableHas("id", "int(11)", "body", "longblob")
 	report := s.explain(t, start)
 	mustHave(t, report, "statement is too large for evidence", "(2,097,152 bytes)", "MD5(`body`)", "each of the 33 events", "# pattern 1")
@@ -263,7 +275,7 @@ func TestColumnsThatNoLongerFit(t *testing.T) {
 	for _, ask := range []describer{everyTableHas("id", "int(11)"), everyTableHas("id", "int(11)", "total", "float")} {
 		s := statementOf(twins, pair(audit, -1))
 		s.ask = ask
-		mustHave(t, s.explain(t, start), "@1=-1 (4294967295 if unsigned)", "other columns than were logged", "SELECT * FROM `shop`.`audit`")
+		mustHave(t, s.explain(t, start), "@1=-1 (4294967295 if unsigned)", "other columns than were logged", "No query is offered")
 	}
 }
 
@@ -285,3 +297,8 @@ func BenchmarkHundredThousandRows(b *testing.B) {
 		s.explain(b, start)
 	}
 }
+
+// keepsAll is a schema that rules out nothing.
+type keepsAll struct{ notArchive }
+
+func (keepsAll) Narrow(context.Context, *reading.Statement) error { return nil }

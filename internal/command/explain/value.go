@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"math"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -13,6 +12,7 @@ import (
 
 	"binlogmend/internal/evidence/reading"
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/terminal"
 )
 
 // shortValue is how many bytes of a string are shown unless all is asked for.
@@ -24,51 +24,37 @@ func (c *column) show(v reading.Value, whole bool) string {
 		return "NULL"
 	}
 	b := v.Bytes
+	text, exact := c.Text(b, c.unsigned)
 	switch c.Type {
 	case binlog.TypeTiny, binlog.TypeShort, binlog.TypeInt24, binlog.TypeLong, binlog.TypeLongLong:
-		if c.declared == "" && signed(b) < 0 {
-			return fmt.Sprintf("%d (%d if unsigned)", signed(b), little(b))
+		if unsigned, _ := c.Text(b, true); c.declared == "" && unsigned != text {
+			return fmt.Sprintf("%s (%s if unsigned)", text, unsigned)
 		}
 	case binlog.TypeFloat, binlog.TypeDouble:
-		return strconv.FormatFloat(float(b), 'g', -1, 8*len(b))
+		return strconv.FormatFloat(binlog.Float(b), 'g', -1, 8*len(b))
 	case binlog.TypeBit:
-		return fmt.Sprintf("b'%b'", big(b))
+		return fmt.Sprintf("b'%b'", numberIn(text))
 	case binlog.TypeEnum, binlog.TypeSet:
-		if label, ok := c.label(little(b)); ok {
+		if label, ok := c.label(numberIn(text)); ok {
 			return strconv.Quote(label)
 		}
 	case binlog.TypeTimestamp, binlog.TypeTimestamp2:
-		return c.showTimestamp(b)
+		if !strings.HasPrefix(text, zeroTimestamp) {
+			return text + " UTC"
+		}
 	}
-	if text, ok := c.number(b); ok {
-		return text
-	} else if text, ok := c.temporal(b); ok {
+	if exact {
 		return text
 	}
 	return c.showString(c.padded(b), whole)
 }
 
-// number gives the types that SQL compares exactly with a number.
-func (c *column) number(b []byte) (text string, ok bool) {
-	switch c.Type {
-	case binlog.TypeTiny, binlog.TypeShort, binlog.TypeInt24, binlog.TypeLong, binlog.TypeLongLong:
-		if !c.unsigned {
-			return strconv.FormatInt(signed(b), 10), true
-		}
-		fallthrough
-	case binlog.TypeEnum, binlog.TypeSet:
-		return strconv.FormatUint(little(b), 10), true
-	case binlog.TypeBit:
-		return strconv.FormatUint(big(b), 10), true
-	case binlog.TypeDecimal:
-		return decimal(b, uint32(c.Meta[0]), uint32(c.Meta[1])), true
-	case binlog.TypeYear:
-		if b[0] == 0 {
-			return "0", true
-		}
-		return strconv.Itoa(1900 + int(b[0])), true
-	}
-	return "", false
+const zeroTimestamp = "0000-00-00 00:00:00"
+
+// numberIn reads the Text of a BIT, an ENUM or a SET.
+func numberIn(text string) uint64 {
+	n, _ := strconv.ParseUint(text, 10, 64) // it was printed from such a number
+	return n
 }
 
 // label names an ENUM's number, which counts from 1, or a SET's bits.
@@ -123,64 +109,8 @@ func (c *column) decode(b []byte) (text string, ok bool) {
 	}
 	charset, err := htmlindex.Get(cmp.Or(charsetNames[c.charset], c.charset))
 	if err != nil {
-		return string(b), printable(string(b))
+		return string(b), terminal.Printable(string(b))
 	}
 	text, err = charset.NewDecoder().String(string(b))
 	return text, err == nil && !strings.ContainsRune(text, utf8.RuneError)
-}
-
-// decimal reads big-endian groups of nine digits, outward from the point. The
-// first bit is set for a positive number; a negative one has all bits inverted.
-func decimal(b []byte, precision, scale uint32) string {
-	if len(b) == 0 {
-		return "0"
-	}
-	b, sign := bytes.Clone(b), ""
-	b[0] ^= 0x80
-	if b[0]&0x80 != 0 {
-		sign = "-"
-		for i := range b {
-			b[i] ^= 0xff
-		}
-	}
-	c := binlog.NewCursor(b)
-	group := func(digits uint32) string {
-		return fmt.Sprintf("%0*d", digits, big(c.Bytes(int(binlog.DecimalSize(digits)))))
-	}
-	whole := group((precision - scale) % 9)
-	for range (precision - scale) / 9 {
-		whole += group(9)
-	}
-	text := sign + cmp.Or(strings.TrimLeft(whole, "0"), "0")
-	if scale > 0 {
-		text += "."
-	}
-	for left := scale; left > 0; left -= min(left, 9) {
-		text += group(min(left, 9))
-	}
-	return text
-}
-
-func float(b []byte) float64 {
-	if len(b) == 4 {
-		return float64(math.Float32frombits(uint32(little(b))))
-	}
-	return math.Float64frombits(little(b))
-}
-
-func little(b []byte) uint64 {
-	c := binlog.NewCursor(b)
-	return c.Uint(len(b))
-}
-
-func signed(b []byte) int64 {
-	spare := 64 - 8*len(b)
-	return int64(little(b)<<spare) >> spare
-}
-
-func big(b []byte) (n uint64) {
-	for _, next := range b {
-		n = n<<8 | uint64(next)
-	}
-	return n
 }

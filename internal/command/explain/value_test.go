@@ -14,6 +14,7 @@ import (
 	"binlogmend/internal/evidence/reading"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/setup"
+	"binlogmend/internal/terminal"
 	"binlogmend/test/forge"
 	"binlogmend/test/testbed"
 )
@@ -145,8 +146,8 @@ func checkValues(t *testing.T, server *testbed.Server, table string, samples []s
 	for raw := range tx.rowsEvents() {
 		e := read(new(reading.Reader), raw)
 		d := describe(t.Context(), columnsOf(server), e.tables[0])
-		if d.lacking != "" {
-			t.Fatal(d.lacking)
+		if d.whyUnnamed != "" {
+			t.Fatal(d.whyUnnamed)
 		}
 		for _, logged := range e.left {
 			_, image := e.images(logged)
@@ -197,7 +198,9 @@ func checkHostileNames(t *testing.T, server *testbed.Server) {
 		report := s.explain(t, start)
 		var found [][]string
 		for _, sql := range printedSQL.FindAllString(report, -1) {
-			found = append(found, server.MustQuery(t, sql).Rows...)
+			for step := range strings.SplitSeq(strings.ReplaceAll(sql, "; PREPARE q FROM @q; ", "\x00PREPARE q FROM @q\x00"), "\x00") {
+				found = append(found, server.MustQuery(t, step).Rows...)
+			}
 		}
 		if got := fmt.Sprint(found); got != "[[1a 0] [1b 1]]" {
 			t.Errorf("the SQL gives %s in:\n%s", got, report)
@@ -239,7 +242,7 @@ func FuzzNameInRule(f *testing.F) {
 		table := binlog.TableName{Database: database, Name: name}
 		rule := strings.Join(rowsRule(binlog.Position{File: "my host: #bin.000001", Offset: 4}, scalars([]binlog.TableName{table, table})), "\n")
 		got := scene{rules: rule}.config(t).Rules[0]
-		if !printable(strings.ReplaceAll(rule, "\n", "")) || got.File != "my host: #bin.000001" || len(got.Rows) != 2 || got.Rows[1] != config.Table(table) {
+		if !terminal.Printable(strings.ReplaceAll(rule, "\n", "")) || got.File != "my host: #bin.000001" || len(got.Rows) != 2 || got.Rows[1] != config.Table(table) {
 			t.Errorf("%q is read as %+v", rule, got)
 		}
 	})
@@ -277,7 +280,7 @@ func FuzzValue(f *testing.F) {
 			return
 		}
 		v := reading.Value{Bytes: data[:min(len(data), int(c.Size))]}
-		if shown, test := c.show(v, false), c.test(v); shown == "" || !printable(shown+test) {
+		if shown, test := c.show(v, false), c.test(v); shown == "" || !terminal.Printable(shown+test) {
 			t.Errorf("got %q and %q", shown, test)
 		}
 	})

@@ -1,10 +1,8 @@
 package explain
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
-	"io"
 	"iter"
 	"maps"
 	"slices"
@@ -33,22 +31,22 @@ type event struct {
 // each gives the transaction's events with their offsets. An event is valid until the next.
 func (t *transaction) each() iter.Seq2[uint64, binlog.Event] {
 	return func(yield func(uint64, binlog.Event) bool) {
-		in := bufio.NewReaderSize(t.events.Reader(), int(min(t.events.Size(), 128<<10))+binlog.HeaderSize)
-		var e binlog.Event
-		for offset := t.unit.Start; offset < t.unit.End; offset += uint64(len(e)) {
-			header, err := in.Peek(binlog.HeaderSize)
-			if err == nil {
-				size := binlog.Event(header).Size()
-				e = slices.Grow(e[:0], size)[:size]
-				_, err = io.ReadFull(in, e)
+		if t.events.Spilled == nil {
+			for offset, e := range binlog.Events(t.events.Bytes) {
+				if !yield(t.unit.Start+uint64(offset), e) {
+					return
+				}
 			}
-			if err != nil {
-				t.err = fmt.Errorf("read a spilled transaction: %w", err)
+			return
+		}
+		spilled := binlog.NewScanner(t.events.Reader())
+		for offset, e := range spilled.Events() {
+			if !yield(t.unit.Start+offset, e) {
 				return
 			}
-			if !yield(offset, e) {
-				return
-			}
+		}
+		if err := spilled.Err(); err != nil {
+			t.err = fmt.Errorf("read a spilled transaction: %w", err)
 		}
 	}
 }
