@@ -53,6 +53,7 @@ func (r *Rewriter) gather() (*reading.Statement, error) {
 	s := &reading.Statement{
 		Transaction: r.tx.Start, Start: r.stmt.finding.At.Offset,
 		Timestamp: r.stmt.finding.Timestamp, Tables: slices.Clone(l.tables), Key: r.stmt.finding.Key,
+		Remapped: len(l.mapIDs) > len(l.tables),
 	}
 	count, size, err := r.measure()
 	if err != nil {
@@ -146,6 +147,7 @@ func (r *Rewriter) readBegin(s *reading.Statement) error {
 			begun = true
 			if isQuery {
 				s.Thread, s.BeginStatus = query.Thread, bytes.Clone(query.Status)
+				s.BeginTimestamp, s.BeginSeconds = e.Timestamp(), int32(query.Seconds)
 			}
 		case role == binlog.RolePrefix:
 		case isQuery && query.IsStandIn():

@@ -24,6 +24,10 @@ type Statement struct {
 	// They are logged, so they hold no row values.
 	Notes []string
 
+	Remapped       bool   // some table has more than one Table_map
+	BeginTimestamp uint32 // of its BEGIN; 0 if the log has none
+	BeginSeconds   int32  // from that to the commit, by the server's own clock
+
 	Key Key // under which a decision on it is kept; set only where there are decisions
 }
 
