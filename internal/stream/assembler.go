@@ -40,6 +40,9 @@ func NewAssembler(judge Judge, from binlog.Position) *Assembler {
 		a.buffer.limit = int(min(max(judge.MaxHeld, freeMemory), maxMemory))
 	}
 	a.rewriter.Observe = judge.Observe
+	if judge.Decisions != nil {
+		a.rewriter.Decisions = judge.Decisions()
+	}
 	a.batch.Next = from
 	return a
 }
@@ -154,6 +157,7 @@ func (a *Assembler) Close() {
 	a.original.spill = nil
 	a.buffer.free()
 }
+
 // closeUnit judges the unit that has been read, and adds it to the batch.
 func (a *Assembler) closeUnit(ctx context.Context) (err error) {
 	u := &a.unit

@@ -80,6 +80,9 @@ func NewDriver(judge Judge, from binlog.Position, deliver func(*Batch) error) *D
 	if judge.Observe != nil {
 		d.rewriter.Observe = d.observe
 	}
+	if judge.Decisions != nil {
+		d.rewriter.Decisions = turnAfterDelivery{judge.Decisions(), d}
+	}
 	d.batch.Next = from
 	return d
 }
@@ -172,11 +175,8 @@ func (d *Driver) Add(ctx context.Context, e binlog.Event) error {
 		d.unit.ServerID = 0
 	}
 	d.suspect = d.suspect || !d.screen.Pass(e, role)
-	if role == binlog.RoleQuery && d.evidence != nil {
-		d.evidence.Saw(d.position(d.offset), e, d.batch.Format)
-	}
-	if role == binlog.RoleTableMap && d.judge.Mapped != nil {
-		d.judge.Mapped(d.position(d.offset), e)
+	if role != binlog.RoleRows {
+		d.show(e, role)
 	}
 	d.offset += uint64(len(e))
 	d.state = d.state.after(e, role)
@@ -187,6 +187,17 @@ func (d *Driver) Add(ctx context.Context, e binlog.Event) error {
 		return d.closeFileUnit(ctx, e)
 	}
 	return d.closeUnit(ctx)
+}
+
+// show tells those who watch the stream of the events that they want.
+func (d *Driver) show(e binlog.Event, role binlog.Role) {
+	switch {
+	case role == binlog.RoleTableMap && d.judge.Mapped != nil:
+		d.judge.Mapped(d.position(d.offset), e)
+	case d.evidence == nil:
+	case role == binlog.RoleQuery:
+		d.evidence.Saw(d.position(d.offset), e, d.batch.Format)
+	}
 }
 
 func (d *Driver) position(offset uint64) binlog.Position {

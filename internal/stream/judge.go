@@ -14,8 +14,8 @@ import (
 // Evidence is evidence that also watches one reader's stream, and so learns of DDL without asking.
 type Evidence interface {
 	rewrite.Evidence
-	// Saw is told of each Format_description, and of each Query that neither
-	// begins nor ends a transaction, in order. The event is valid during the call.
+	// Saw is told of each Format_description, and of each Query
+	// that neither begins nor ends a transaction, in order. The event is valid during the call.
 	Saw(at binlog.Position, e binlog.Event, f *binlog.Format)
 }
 
@@ -24,7 +24,9 @@ type Judge struct {
 	Storage  *Storage
 	Rules    func() *rewrite.Rules // asked once for each batch
 	Evidence func(from binlog.Position) Evidence
-	Observe  func(*rewrite.Finding)
+	// Decisions gives each Driver its own.
+	Decisions func() rewrite.Decisions
+	Observe   func(*rewrite.Finding)
 	// Mapped is told of each Table_map, sound or not. The event is valid during the call.
 	Mapped func(at binlog.Position, tableMap binlog.Event)
 
@@ -157,6 +159,19 @@ func (a afterDelivery) Narrow(ctx context.Context, statement *rewrite.Statement)
 		return errUndelivered
 	}
 	return a.driver.evidence.Narrow(ctx, statement)
+}
+
+// turnAfterDelivery delivers before it waits, so that a replica that takes no data never holds the turn.
+type turnAfterDelivery struct {
+	rewrite.Decisions
+	driver *Driver
+}
+
+func (t turnAfterDelivery) Turn(ctx context.Context) (func(), error) {
+	if t.driver.deliverWhole() != nil {
+		return nil, errUndelivered
+	}
+	return t.Decisions.Turn(ctx)
 }
 
 // retry deals with a step of the open unit that has failed. A patient judge repeats it while that may help.

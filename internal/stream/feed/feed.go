@@ -82,6 +82,13 @@ func (f *Feed) Size() int64 {
 	return f.current.size
 }
 
+// Running reports whether the feed has a dump.
+func (f *Feed) Running() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.current != nil
+}
+
 // Waiting says what holds up the feed, and so all of its members.
 func (f *Feed) Waiting() (stop.Wait, bool) { return f.waits.Current() }
 
