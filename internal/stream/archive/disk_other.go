@@ -1,0 +1,11 @@
+//go:build !unix
+
+package archive
+
+import (
+	"errors"
+	"os"
+)
+
+func lockFile(*os.File) error         { return errors.ErrUnsupported }
+func freeSpace(string) (int64, error) { return 0, errors.ErrUnsupported }

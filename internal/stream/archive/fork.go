@@ -1,0 +1,108 @@
+package archive
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"time"
+
+	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/stop"
+)
+
+// changeHistory sets aside what the primary no longer holds. If the primary goes away meanwhile, all stays as it was.
+func (a *Archive) changeHistory(ctx context.Context) {
+	files := a.folder.snapshot()
+	shared, fork, err := a.findFork(ctx, files)
+	if err != nil {
+		a.link.finishAttempt(nil, err)
+		pause(ctx, time.Second)
+		a.beginHistory()
+		return
+	}
+	a.link.lose()
+	old := a.folder.setAside(files[shared:], fork, a.replicas.forgetAll())
+	a.replicas.addAside(old)
+	a.replicas.save(a.folder)
+	attributes := []any{"code", stop.OtherHistory.Code(), "folder", old.folder, "files", len(files) - shared}
+	if fork.File != "" {
+		attributes = append(attributes, "same_up_to", fork.String())
+	}
+	a.log.Error("the primary's binlog is another history than the archive's: it was reset or restored, has lost its tail, or is another server's; "+
+		"the archive's files are set aside, and replicas that stand in them will be stopped", attributes...)
+	a.beginHistory()
+}
+
+// findFork counts the leading files that both histories share, and gives the position at which they part, if they ever agree.
+func (a *Archive) findFork(ctx context.Context, files []file) (shared int, fork binlog.Position, err error) {
+	first, _, err := a.primarysFirst(ctx)
+	if err != nil {
+		return 0, fork, err
+	}
+	proved := false // the primary has the file before
+	for shared = len(files); shared > 0 && !older(files[shared-1].name, first); shared-- {
+		trail := unpurged(trailOf(files[:shared]), first)
+		proved, err = a.holds(ctx, trail)
+		proved = proved && len(trail) > 0
+		if proved || err != nil {
+			break
+		}
+	}
+	switch {
+	case err != nil, shared == len(files) && !proved:
+		return 0, fork, err
+	case shared == len(files): // they part in what was never written
+		return shared, files[shared-1].after(), nil
+	}
+	fork, err = a.firstDifference(ctx, &files[shared])
+	switch {
+	case proved || fork.Offset > binlog.FirstOffset:
+		return shared, fork, err
+	case shared == 0 && fork.File == first: // both start here, and before its first event all histories are the same
+		return 0, fork, err
+	}
+	return 0, binlog.Position{}, err
+}
+
+// firstDifference compares one of our files with the primary's, event by event.
+func (a *Archive) firstDifference(ctx context.Context, f *file) (binlog.Position, error) {
+	at := startOf(f.name)
+	dump, err := a.primary.DumpVerbatim(ctx, at, 0)
+	if err != nil {
+		return at, err
+	}
+	defer dump.Close()
+	var disk blockReader
+	defer disk.close()
+	for ours := []byte(nil); at.Offset < f.size(); {
+		if len(ours) == 0 {
+			block, _ := disk.read(a.folder.path(f.name), f, at.Offset) // what is damaged differs
+			ours = block.data
+		}
+		e, err := dump.Next()
+		if stop.Is(err) || errors.Is(err, io.EOF) {
+			break
+		}
+		if err != nil {
+			return at, err
+		}
+		clearInUse(e)
+		if dump.At() != at || !bytes.HasPrefix(ours, e) {
+			break
+		}
+		ours, at.Offset = ours[len(e):], at.Offset+uint64(len(e))
+	}
+	return at, nil
+}
+
+// unbrokenRun is the last files, as far back as each leads to the next.
+func unbrokenRun(files []file) []file {
+	for i := range slices.Backward(files) {
+		if i > 0 && files[i-1].next != files[i].name {
+			return files[i:]
+		}
+	}
+	return files
+}
