@@ -37,7 +37,7 @@ func (s *session) dump(ctx context.Context, request wire.DumpRequest) {
 	})
 	defer context.AfterFunc(ctx, out.link.hurry)()
 
-	err = s.stream(ctx, out, request.Waits())
+	err = s.streamAdmitted(ctx, out, request)
 	if ctx.Err() != nil && !stop.Is(err) {
 		err = errOver
 	}

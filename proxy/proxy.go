@@ -46,6 +46,10 @@ func New(cfg *config.Config, log *slog.Logger) (*Proxy, error) {
 		return nil, errNoAccounts
 	}
 	p := &Proxy{log: log, setup: setup.Open(cfg)}
+	if err := p.setup.Claim(log); err != nil {
+		p.setup.Close()
+		return nil, err
+	}
 	p.config.Store(cfg)
 	if err := p.setup.Judge.Storage.Check(); err != nil {
 		log.Warn("a transaction larger than limits.memory would stop the replicas", "cause", err)
@@ -74,6 +78,7 @@ func (p *Proxy) Serve(ctx context.Context, replicas, http net.Listener) error {
 	group.Go(func() error { p.healer.Run(ctx); return nil })
 	group.Go(func() error { p.poll(ctx, http != nil); return nil })
 	group.Go(func() error { p.watch(ctx); return nil })
+	group.Go(func() error { p.runArchive(ctx); return nil })
 	if http != nil {
 		group.Go(func() error { return monitor.Serve(ctx, http, view{p}, p.log) })
 	}
@@ -120,6 +125,10 @@ func (p *Proxy) Reload(cfg *config.Config) error {
 	var fixed []string
 	keep(&fixed, "listen", &next.Listen, old.Listen)
 	keep(&fixed, "http.listen", &next.HTTPListen, old.HTTPListen)
+	keep(&fixed, "data_dir", &next.DataDir, old.DataDir)
+	if (next.Archive == nil) != (old.Archive == nil) {
+		fixed, next.Archive = append(fixed, "archive"), old.Archive
+	}
 	keep(&fixed, "spill_dir", &next.SpillDir, old.SpillDir)
 	keep(&fixed, "limits.event", &next.Limits.Event, old.Limits.Event)
 	keep(&fixed, "limits.memory", &next.Limits.Memory, old.Limits.Memory)

@@ -11,7 +11,7 @@ import (
 )
 
 // facts is what replicas are told of the primary. Without them, none can be served.
-func (p *Proxy) facts(ctx context.Context) (*primary.Facts, error) { return p.askPrimary(ctx) }
+func (p *Proxy) facts(ctx context.Context) (*primary.Facts, error) { return p.factsOrArchived(ctx) }
 
 func (p *Proxy) outlook() outlook {
 	o := p.health.outlook(time.Now())
@@ -69,6 +69,7 @@ func (v view) Status() monitor.Status {
 	}
 	s.Stops, s.Totals.Stops = v.roster.history()
 	s.Decisions, s.Config = v.countDecisions(), cfg.Path
+	s.Archive = v.archiveStatus()
 	return s
 }
 

@@ -22,6 +22,7 @@ type Setup struct {
 	Source  *stream.Source // of the transactions in Log
 	Judge   stream.Judge   // a copy may be given its own Observe
 
+	DataDir
 	Decisions *decisions.Store // with no data_dir, it only shares recent proofs among readers
 
 	rules   atomic.Pointer[rewrite.Rules]
@@ -33,13 +34,14 @@ type Setup struct {
 func Open(cfg *config.Config) *Setup {
 	s := &Setup{Primary: primary.New(target(cfg), cfg.Limits.Event)}
 	s.Decisions = decisions.Open(cfg.DataDir)
-	s.Log = s.Primary
+	s.Log = s.DataDir.open(cfg, s.Primary)
 	s.Source = stream.NewSource(s.Log)
 	s.catalog = schema.New(s.Primary, s.Log)
 	s.Judge = stream.Judge{
-		Storage:  &stream.Storage{Dir: cfg.SpillDir, MemoryLimit: cfg.Limits.Memory, SpillLimit: cfg.Limits.Spill},
-		Rules:    s.rules.Load,
-		Evidence: func(from binlog.Position) stream.Evidence { return s.catalog.Evidence(from) },
+		Storage:   &stream.Storage{Dir: cfg.SpillDir, MemoryLimit: cfg.Limits.Memory, SpillLimit: cfg.Limits.Spill},
+		Decisions: s.Decisions.Reader,
+		Rules:     s.rules.Load,
+		Evidence:  func(from binlog.Position) stream.Evidence { return s.catalog.Evidence(from) },
 	}
 	s.Reload(cfg)
 	return s
@@ -64,6 +66,7 @@ func (s *Setup) Reload(cfg *config.Config) {
 	s.catalog.SetOff(!cfg.SchemaEvidence)
 	s.Decisions.SetSchemaOff(cfg.SchemaDistrusted || cfg.Primary.Address != "" && !cfg.SchemaEvidence)
 	s.Primary.SetTarget(target(cfg))
+	s.DataDir.reload(cfg)
 }
 
 // Rules are those in force, in the order of the config.
@@ -74,6 +77,7 @@ func (s *Setup) Close() {
 	s.catalog.Close()
 	s.Decisions.Close()
 	s.Primary.Close()
+	s.DataDir.close()
 }
 
 func target(cfg *config.Config) wire.Target {
