@@ -1,9 +1,13 @@
 package e2e
 
 import (
+	"context"
+	"fmt"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/test/testbed"
@@ -84,6 +88,75 @@ func TestHealOnlyForLiveTraffic(t *testing.T) {
 		}
 		r.replica.MustHold(t, r.primary.MustTables(t))
 	})
+}
+
+func TestHealFollowsEachAlterWithNoReplica(t *testing.T) {
+	eachFlavorOf(t, []testbed.Flavor{testbed.MariaDB, testbed.Legacy}, func(t *testing.T, f testbed.Flavor) {
+		r := healRig{t: t, primary: testbed.Start(t, f, testbed.Options{Binlog: true, NoInnoDB: true})}
+		r.primary.MustExec(t, "GRANT RELOAD ON *.* TO "+r.account(), "CREATE DATABASE shop", "CREATE TABLE shop.t (n INT)", "USE shop")
+		r.startHealing()
+		for n := 1; n <= 6; n++ {
+			r.primary.MustExec(t, "ALTER TABLE t COMMENT '"+strconv.Itoa(n)+"'")
+			testbed.Eventually(t, "a flush", func() bool { return r.flushes() == n })
+		}
+	})
+}
+
+// startHealing returns once a proxy watches the binlog.
+func (r healRig) startHealing() *testbed.Proxy {
+	proxy := testbed.StartProxy(r.t, testbed.ProxyOptions{Primary: r.primary.Addr, Extra: "heal: true\n"})
+	testbed.Eventually(r.t, "a dump", func() bool {
+		return r.primary.MustValue(r.t, "SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE COMMAND = 'Binlog Dump'") != "0"
+	})
+	return proxy
+}
+
+// hasRealID writes a row, and looks at the next map in the binlog.
+func (r healRig) hasRealID() bool {
+	from := r.primary.MustPosition(r.t)
+	r.primary.MustExec(r.t, "INSERT INTO shop.t VALUES (1)")
+	events := r.primary.MustQuery(r.t, fmt.Sprintf("SHOW BINLOG EVENTS IN '%s' FROM %d LIMIT 2", from.File, from.Offset))
+	return events.Get(1, "Event_type") == "Table_map" && !strings.HasPrefix(events.Get(1, "Info"), "table_id: 0 ")
+}
+
+// With -v it shows how long each heal took.
+func TestHealUnderLoad(t *testing.T) {
+	for name, load := range map[string]struct {
+		writers       int
+		insert, grant string
+	}{
+		"with idle moments": {4, "INSERT INTO shop.t VALUES (0)", "RELOAD"},
+		"with none":         {8, "INSERT INTO shop.t VALUES (SLEEP(0.02))", "RELOAD, LOCK TABLES"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := healRig{t: t, primary: testbed.Start(t, testbed.Legacy, testbed.Options{Binlog: true})}
+			r.primary.MustExec(t, "GRANT "+load.grant+" ON *.* TO "+r.account(), "CREATE DATABASE shop", "CREATE TABLE shop.t (n INT) ENGINE=InnoDB")
+			r.startHealing()
+			var writers sync.WaitGroup
+			defer writers.Wait()
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			for range load.writers {
+				session, err := r.primary.Session()
+				testbed.Must(t, err)
+				writers.Go(func() {
+					defer session.Close()
+					for ctx.Err() == nil && err == nil {
+						err = session.Exec(load.insert)
+					}
+					if err != nil {
+						t.Error(err)
+					}
+				})
+			}
+			for n := range 6 {
+				r.primary.MustExec(t, "ALTER TABLE shop.t COMMENT '"+strconv.Itoa(n)+"'")
+				altered := time.Now()
+				testbed.Eventually(t, "a real id", r.hasRealID)
+				t.Logf("ALTER %d: a real id after %s", n+1, time.Since(altered).Round(time.Millisecond))
+			}
+		})
+	}
 }
 
 // It runs alone, because a few statements must fit in the flush's deadline.

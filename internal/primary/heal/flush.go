@@ -4,81 +4,108 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/sqltext"
 	"binlogmend/internal/mysql/wire"
+	"binlogmend/internal/primary"
 )
 
 // Statement reopens a table, which gives it a real id. LOCAL keeps it out of the binlog.
 func Statement(table binlog.TableName) string { return "FLUSH LOCAL TABLES " + table.Quoted() }
 
-const idleTries = 20
-
-// These failures are about one table.
-var (
-	errInUse  = errors.New("the table is in constant use, and a flush could block its writers")
-	errUnseen = errors.New("the primary's account cannot see whether the table is in use: GRANT SELECT on it, unless it has been dropped")
+const (
+	idleTime = 500 * time.Millisecond // to look for a moment at which a table is not in use
+	lockTime = 500 * time.Millisecond // for which a lock may hold up others
 )
 
-func (h *Healer) heal(ctx context.Context, table binlog.TableName) error {
-	c, err := h.connect(ctx)
+// These are about one table.
+var (
+	errInUse  = errors.New("the table is in constant use, and a flush could block its writers")
+	errUnseen = errors.New("the primary's account cannot see whether the table is in use: GRANT SELECT on it")
+	errGone   = errors.New("the table has been dropped or renamed")
+)
+
+// heal flushes a table while no statement uses it. On MySQL 5.1, a flush
+// behind a long statement blocks all who come later, even after the flush is killed.
+func (h *Healer) heal(ctx context.Context, table binlog.TableName) (done cure, err error) {
+	c, err := h.server.Session(ctx)
 	if err != nil {
-		return err
+		return done, err
 	}
-	defer c.Quit()
-	if err := h.awaitIdle(ctx, c, table); err != nil {
-		return err
+	defer c.Close()
+	done.before, _ = h.server.End(ctx)
+	err = h.awaitIdle(ctx, c, table)
+	if errors.Is(err, errInUse) && h.agenda.isDamaged(table) {
+		err = lock(ctx, c, table)
 	}
-	return h.flush(ctx, c, table)
+	if err == nil {
+		err = h.flush(ctx, c, table)
+	}
+	c.Close() // which unlocks
+	done.after, _ = h.server.End(ctx)
+	done.time = time.Now()
+	return done, err
 }
 
-func (h *Healer) flush(ctx context.Context, c *wire.Client, table binlog.TableName) error {
-	_, err := h.query(ctx, c, Statement(table))
-	switch {
-	case wire.Code(err) == mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR:
-		return fmt.Errorf("%w: GRANT RELOAD ON *.* to the primary's account, or set heal: false", err)
-	case !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, context.Canceled):
-		return err
-	}
-	// Closing its connection does not end a flush that waits.
-	if err := h.kill(context.WithoutCancel(ctx), c.ID()); err != nil {
-		return fmt.Errorf("the flush waited for %s, and may still: run KILL %d on the primary, since that failed here: %w", h.deadline, c.ID(), err)
-	}
-	return fmt.Errorf("the flush waited behind another statement for %s, and was ended", h.deadline)
-}
-
-func (h *Healer) query(ctx context.Context, c *wire.Client, sql string) (wire.Result, error) {
+func (h *Healer) query(ctx context.Context, c *primary.Session, sql string) (wire.Result, error) {
 	ctx, cancel := context.WithTimeout(ctx, h.deadline)
 	defer cancel()
 	return c.Query(ctx, sql)
 }
 
-// awaitIdle looks for a moment at which no statement uses the table. A flush
-// behind a long one blocks all who come later, even after the flush is killed.
-func (h *Healer) awaitIdle(ctx context.Context, c *wire.Client, table binlog.TableName) error {
+func (h *Healer) flush(ctx context.Context, c *primary.Session, table binlog.TableName) error {
+	_, err := h.query(ctx, c, Statement(table))
+	switch {
+	case wire.Code(err) == mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR:
+		return fmt.Errorf("%w: GRANT RELOAD ON *.* to the primary's account, or set heal: false", err)
+	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
+		return fmt.Errorf("the flush waited behind another statement for %s, and was ended", h.deadline)
+	}
+	return err
+}
+
+// lock makes an idle moment. Unlike a flush, a lock that is given up leaves nobody waiting.
+func lock(ctx context.Context, c *primary.Session, table binlog.TableName) error {
+	ctx, cancel := context.WithTimeout(ctx, lockTime)
+	defer cancel()
+	_, err := c.Query(ctx, "LOCK TABLES "+table.Quoted()+" WRITE")
+	switch code := wire.Code(err); {
+	case code == mysql.ER_DBACCESS_DENIED_ERROR, code == mysql.ER_TABLEACCESS_DENIED_ERROR:
+		return fmt.Errorf("%w: GRANT LOCK TABLES to the primary's account, so that heal can pause them for a moment", errInUse)
+	case code != 0, errors.Is(err, context.DeadlineExceeded):
+		return errInUse
+	}
+	return err
+}
+
+var likeEscaper = strings.NewReplacer(`\`, `\\`, `%`, `\%`, `_`, `\_`)
+
+func (h *Healer) awaitIdle(ctx context.Context, c *primary.Session, table binlog.TableName) error {
 	// SHOW OPEN TABLES silently leaves out what the account may not read.
-	if _, err := h.query(ctx, c, "SHOW COLUMNS FROM "+table.Quoted()); wire.Code(err) != 0 {
+	_, err := h.query(ctx, c, "SHOW COLUMNS FROM "+table.Quoted())
+	switch code := wire.Code(err); {
+	case code == mysql.ER_NO_SUCH_TABLE, code == mysql.ER_BAD_DB_ERROR:
+		return errGone
+	case code != 0:
 		return fmt.Errorf("%w (%w)", errUnseen, err)
-	} else if err != nil {
+	case err != nil:
 		return err
 	}
-	for range idleTries {
-		open, err := h.query(ctx, c, "SHOW OPEN TABLES FROM "+binlog.QuoteName(table.Database)+" WHERE In_use > 0")
-		if err != nil {
+	// With WHERE, MySQL 5.1 compares all open tables with each other, while no other query can open one.
+	show := "SHOW OPEN TABLES FROM " + binlog.QuoteName(table.Database) + " LIKE " + sqltext.Literal(likeEscaper.Replace(table.Name))
+	for began := time.Now(); time.Since(began) < idleTime; {
+		asked := time.Now()
+		open, err := h.query(ctx, c, show)
+		if err != nil || !inUse(open) {
 			return err
 		}
-		busy := false
-		for i := range open.Rows {
-			busy = busy || open.Value(i, "Table") == table.Name
-		}
-		if !busy {
-			return nil
-		}
 		select {
-		case <-time.After(h.idleWait):
+		case <-time.After(max(time.Millisecond, 2*time.Since(asked))):
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -86,16 +113,11 @@ func (h *Healer) awaitIdle(ctx context.Context, c *wire.Client, table binlog.Tab
 	return errInUse
 }
 
-func (h *Healer) kill(ctx context.Context, id uint32) error {
-	ctx, cancel := context.WithTimeout(ctx, usualTiming.deadline)
-	defer cancel()
-	c, err := h.connect(ctx)
-	if err != nil {
-		return err
+func inUse(open wire.Result) bool {
+	for i := range open.Rows {
+		if open.Value(i, "In_use") != "0" {
+			return true
+		}
 	}
-	defer c.Quit()
-	if _, err = c.Query(ctx, fmt.Sprintf("KILL %d", id)); wire.Code(err) == mysql.ER_NO_SUCH_THREAD {
-		return nil
-	}
-	return err
+	return false
 }

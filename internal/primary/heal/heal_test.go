@@ -2,91 +2,18 @@ package heal
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/mysql/wire"
+	"binlogmend/internal/primary"
 	"binlogmend/test/testbed"
 )
-
-func shop(name string) binlog.TableName { return binlog.TableName{Database: "shop", Name: name} }
-
-// run keeps a healer running until the test ends, or stop is called.
-func run(t *testing.T, h *Healer) (stop func()) {
-	ctx, cancel := context.WithCancel(t.Context())
-	var running sync.WaitGroup
-	running.Go(func() { h.Run(ctx) })
-	stop = func() { cancel(); running.Wait() }
-	t.Cleanup(stop)
-	return stop
-}
-
-// triesOf requests tables each second, and gives the seconds at which a try began. Each takes a while and fails.
-func triesOf(t *testing.T, tables, seconds int, takes time.Duration, failure error) (tries []int) {
-	synctest.Test(t, func(t *testing.T) {
-		began := time.Now()
-		h := New(func(context.Context) (*wire.Client, error) {
-			tries = append(tries, int(time.Since(began).Seconds()))
-			time.Sleep(takes)
-			return nil, failure
-		}, slog.New(slog.DiscardHandler))
-		stop := run(t, h)
-		for range seconds {
-			before := time.Now()
-			for i := range tables {
-				h.Request(shop(fmt.Sprint(i)))
-			}
-			if !time.Now().Equal(before) {
-				t.Error("a request waited")
-			}
-			time.Sleep(time.Second)
-			synctest.Wait()
-		}
-		time.Sleep(time.Hour)
-		stop()
-	})
-	return tries
-}
-
-func TestPace(t *testing.T) {
-	for name, test := range map[string]struct {
-		got, want []int
-	}{
-		"a table's wait doubles up to ten minutes": {
-			triesOf(t, 1, 2000, 0, errInUse), []int{0, 10, 30, 70, 150, 310, 630, 1230, 1830},
-		},
-		"a failure holds back all tables": {
-			triesOf(t, 3, 100, 0, errors.New("the primary is away")), []int{0, 10, 30, 70},
-		},
-		"one at a time, and none long after its request, however many there are": {
-			triesOf(t, 5000, 1, 2*time.Second, errInUse), []int{0, 2, 4},
-		},
-	} {
-		if !slices.Equal(test.got, test.want) {
-			t.Errorf("%s: tries at %v, want %v", name, test.got, test.want)
-		}
-	}
-}
-
-func TestQuietTablesAreForgotten(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		h := New(nil, nil)
-		h.tried(shop("old"), nil)
-		h.tried(shop("again"), nil)
-		time.Sleep(11 * time.Minute)
-		if wait := h.tried(shop("again"), nil); wait != h.firstWait || len(h.tables) != 1 {
-			t.Errorf("waits %s, and knows %v", wait, h.tables)
-		}
-	})
-}
 
 // lines is a log that a test can wait on.
 type lines chan string
@@ -103,19 +30,24 @@ type rig struct {
 }
 
 func (r rig) healer(user string, deadline time.Duration) (*Healer, lines) {
-	log := make(lines, 16)
-	h := New(func(ctx context.Context) (*wire.Client, error) {
-		return wire.Dial(ctx, wire.Target{Address: r.Addr, User: user, Password: "p"})
-	}, slog.New(slog.NewTextHandler(log, nil)))
-	h.deadline, h.idleWait, h.stale = deadline, time.Millisecond, testbed.Patience
+	log := make(lines, 64)
+	server := primary.New(wire.Target{Address: r.Addr, User: user, Password: "p"}, 1<<20)
+	r.t.Cleanup(server.Close)
+	h := New(server, server, slog.New(slog.NewTextHandler(log, nil)))
+	h.deadline = deadline
 	return h, log
 }
 
+// mustLog runs a healer until its first line, after it has seen id 0.
 func (r rig) mustLog(user, table, want string) *Healer {
 	r.t.Helper()
 	h, log := r.healer(user, testbed.Patience)
-	defer run(r.t, h)()
-	h.Request(shop(table))
+	ctx, cancel := context.WithCancel(r.t.Context())
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer cancel()
+	h.agenda.sawZero(shop(table), testbed.Origin)
+	running.Go(func() { h.agenda.serve(ctx, h.heal, h.report) })
 	select {
 	case line := <-log:
 		if !strings.Contains(line, want) {
@@ -159,6 +91,15 @@ func (r rig) loggedID(table binlog.TableName) string {
 	return ""
 }
 
+func (r rig) flushUnderLock() {
+	h, _ := r.healer("locker", testbed.Patience)
+	c, err := h.server.Session(r.t.Context())
+	testbed.Must(r.t, err)
+	defer c.Close()
+	testbed.Must(r.t, lock(r.t.Context(), c, shop("t")))
+	testbed.Must(r.t, h.flush(r.t.Context(), c, shop("t")))
+}
+
 // mustGiveUp flushes shop.t while it is locked, as when a statement begins just after the look at it.
 func (r rig) mustGiveUp(deadline time.Duration, meanwhile func(cancel func())) {
 	r.t.Helper()
@@ -168,9 +109,9 @@ func (r rig) mustGiveUp(deadline time.Duration, meanwhile func(cancel func())) {
 	h, _ := r.healer("healer", deadline)
 	ctx, cancel := context.WithCancel(r.t.Context())
 	defer cancel()
-	c, err := h.connect(ctx)
+	c, err := h.server.Session(ctx)
 	testbed.Must(r.t, err)
-	defer c.Quit()
+	defer c.Close()
 	ended := make(chan error, 1)
 	go func() { ended <- h.flush(ctx, c, shop("t")) }()
 	meanwhile(cancel)
@@ -185,10 +126,11 @@ func TestOnARealServer(t *testing.T) {
 		t.Run(string(flavor), func(t *testing.T) {
 			t.Parallel()
 			r := rig{testbed.Start(t, flavor, testbed.Options{Binlog: true}), t}
-			odd := shop("a`b c")
+			odd := shop("a`b c%")
 			r.MustExec(t, "CREATE DATABASE shop", "CREATE TABLE "+odd.Quoted()+" (n INT) ENGINE=MyISAM",
 				"CREATE TABLE shop.t (n INT) ENGINE=InnoDB",
 				"GRANT SELECT, RELOAD ON *.* TO healer@'127.0.0.1' IDENTIFIED BY 'p'",
+				"GRANT SELECT, RELOAD, LOCK TABLES ON *.* TO locker@'127.0.0.1' IDENTIFIED BY 'p'",
 				"GRANT RELOAD ON *.* TO blind@'127.0.0.1' IDENTIFIED BY 'p'",
 				"GRANT SELECT ON *.* TO reader@'127.0.0.1' IDENTIFIED BY 'p'",
 				"ALTER TABLE "+odd.Quoted()+" COMMENT 'altered'")
@@ -198,10 +140,18 @@ func TestOnARealServer(t *testing.T) {
 			if flavor == testbed.Legacy && before != "0" {
 				t.Fatalf("the server lacks the bug: id %s", before)
 			}
-			if h := r.mustLog("healer", odd.Name, "healed shop.a`b c"); h.Healed() != 1 || r.MustPosition(t) != end {
-				t.Errorf("healed %d, and the binlog went from %s to %s", h.Healed(), end, r.MustPosition(t))
+			if h := r.mustLog("healer", odd.Name, "healed shop.a`b c"); h.healed.Load() != 1 || r.MustPosition(t) != end {
+				t.Errorf("healed %d, and the binlog went from %s to %s", h.healed.Load(), end, r.MustPosition(t))
 			}
 			if after := r.loggedID(odd); after == before || after == "0" {
+				t.Errorf("the id went from %s to %s", before, after)
+			}
+
+			t.Log("so it does under a lock")
+			r.MustExec(t, "ALTER TABLE shop.t COMMENT 'altered'")
+			before = r.loggedID(shop("t"))
+			r.flushUnderLock()
+			if after := r.loggedID(shop("t")); after == before || after == "0" {
 				t.Errorf("the id went from %s to %s", before, after)
 			}
 
@@ -211,9 +161,14 @@ func TestOnARealServer(t *testing.T) {
 			t.Log("a table in use is left alone")
 			holder, flushes := r.session("LOCK TABLES shop.t READ"), r.flushes()
 			r.mustLog("blind", "t", "GRANT SELECT")
-			if h := r.mustLog("healer", "t", "in constant use"); h.Healed() != 0 || r.flushes() != flushes {
-				t.Errorf("healed %d, and flushes went from %s to %s", h.Healed(), flushes, r.flushes())
+			if h := r.mustLog("healer", "t", "GRANT LOCK TABLES"); h.healed.Load() != 0 || h.failed.Load() != 1 || r.flushes() != flushes {
+				t.Errorf("healed %d, and flushes went from %s to %s", h.healed.Load(), flushes, r.flushes())
 			}
+			if r.mustLog("locker", "t", "in constant use"); r.flushes() != flushes {
+				t.Error("a flush was sent with no lock")
+			}
+			r.await("0", "LOCK TABLES%")
+			r.MustExec(t, "SELECT * FROM shop.t")
 			testbed.Must(t, holder.Exec("UNLOCK TABLES"))
 			holder.Close()
 
