@@ -23,8 +23,7 @@ var repairKinds = [...]string{renumbered: "renumber", split: "split", skipped: "
 type damage struct {
 	log       *slog.Logger
 	badTables *badTables
-	healing   func() bool
-	heal      func(rewrite.Table)
+	heal      func(rewrite.Table, rewrite.Position)
 
 	repairs [len(repairKinds)][rewrite.ByWitness + 1]atomic.Uint64
 	// noted holds, for history and for live traffic, the maps of the last statement. Their repeats cost nothing.
@@ -34,8 +33,8 @@ type damage struct {
 	uses map[string]uint64 // of each rule, by its text, which outlives a reload
 }
 
-func newDamage(log *slog.Logger, tables *badTables, healing func() bool, heal func(rewrite.Table)) *damage {
-	return &damage{log: log, badTables: tables, healing: healing, heal: heal, uses: map[string]uint64{}}
+func newDamage(log *slog.Logger, tables *badTables, heal func(rewrite.Table, rewrite.Position)) *damage {
+	return &damage{log: log, badTables: tables, heal: heal, uses: map[string]uint64{}}
 }
 
 // observer is for any number of readers, of live traffic or of history.
@@ -77,10 +76,9 @@ func (d *damage) count(f *rewrite.Finding) {
 }
 
 func (d *damage) note(f *rewrite.Finding, live bool) {
-	healing := d.healing()
 	for _, bad := range f.Bad {
-		if live && healing && bad.ID == 0 {
-			d.heal(bad.Table)
+		if live && bad.ID == 0 {
+			d.heal(bad.Table, f.At)
 		}
 		d.badTables.note(bad, f.At)
 	}

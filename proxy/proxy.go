@@ -55,9 +55,10 @@ func New(cfg *config.Config, log *slog.Logger) (*Proxy, error) {
 		log.Warn("a transaction larger than limits.memory would stop the replicas", "cause", err)
 	}
 	p.setup.Decisions.KeepProofs(log)
-	p.healer = heal.New(p.setup.Primary.Connect, log)
+	p.healer = heal.New(p.setup.Primary, p.setup.Log, log)
+	p.healer.SetOn(cfg.Heal)
 	p.badTables = &badTables{log: log, tables: map[string]*badTable{}}
-	p.damage = newDamage(log, p.badTables, func() bool { return p.config.Load().Heal }, p.healer.Request)
+	p.damage = newDamage(log, p.badTables, p.healer.SawZero)
 	p.setup.Judge.Mapped = p.badTables.mapped
 	live := p.setup.Judge
 	live.Observe, p.setup.Judge.Observe = p.damage.observer(true), p.damage.observer(false)
@@ -142,6 +143,7 @@ func (p *Proxy) Reload(cfg *config.Config) error {
 	}
 	p.config.Store(&next)
 	p.setup.Reload(&next)
+	p.healer.SetOn(next.Heal)
 	p.feed.Expire()
 	return nil
 }

@@ -64,7 +64,7 @@ func (v view) Status() monitor.Status {
 
 	dumps, bytesIn := v.setup.Primary.Usage()
 	s.Totals = monitor.Totals{
-		BytesIn: uint64(bytesIn), BytesOut: v.bytesOut.Load(), RefusedLogins: v.refusedLogins.Load(), Heals: v.healer.Healed(),
+		BytesIn: uint64(bytesIn), BytesOut: v.bytesOut.Load(), RefusedLogins: v.refusedLogins.Load(), Heals: v.healer.Healed(), FailedHeals: v.healer.Failed(),
 		DumpThreads: dumps, FeedBytes: v.feed.Size(), SpillBytes: v.setup.Judge.Storage.Spilled(), Repairs: v.damage.counts(),
 	}
 	s.Stops, s.Totals.Stops = v.roster.history()

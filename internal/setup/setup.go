@@ -67,6 +67,7 @@ func (s *Setup) Reload(cfg *config.Config) {
 	s.Decisions.SetSchemaOff(cfg.SchemaDistrusted || cfg.Primary.Address != "" && !cfg.SchemaEvidence)
 	s.Primary.SetTarget(target(cfg))
 	s.DataDir.reload(cfg)
+	s.Primary.SetDumpLimit(cfg.DumpLimit)
 }
 
 // Rules are those in force, in the order of the config.
