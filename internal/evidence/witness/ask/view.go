@@ -1,0 +1,182 @@
+package ask
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"binlogmend/internal/evidence/witness/history"
+	"binlogmend/internal/evidence/witness/stored"
+	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/wire"
+)
+
+// holdTime is the longest that a writer on the primary waits for us, with room to spare in a second.
+const holdTime = 700 * time.Millisecond
+
+// End is where the primary will log its next event.
+func (s *Server) End(ctx context.Context) (binlog.Position, error) {
+	end, err := s.session.End(ctx)
+	switch {
+	case isDenied(err):
+		return end, s.denied("SHOW MASTER STATUS")
+	case err == nil && end.File == "":
+		err = errors.New("it writes no binlog")
+	}
+	return end, s.failed(err)
+}
+
+func (s *Server) denied(what string) error {
+	privilege := "REPLICATION CLIENT"
+	if what == slaveStatus && binlog.IsMariaDB(s.session.Version()) && binlog.ParseVersion(s.session.Version()) >= 100509 {
+		privilege = "SLAVE MONITOR"
+	}
+	return history.Because(history.Grant, "%s is denied on the %s; run there: %s", what, s.role, s.Lacks(privilege))
+}
+
+// Snapshot is a view of all InnoDB tables that takes no lock.
+type Snapshot struct {
+	At    binlog.Position // it has no transaction that was logged later
+	Exact bool            // and all that were logged earlier
+}
+
+// PlacesSnapshots reports whether the server tells the exact position of a snapshot.
+func (s *Server) PlacesSnapshots() bool { return binlog.IsMariaDB(s.session.Version()) }
+
+// Snapshot begins one, which lasts until Release. It gives nil if the primary logs too fast to tell its position.
+func (s *Server) Snapshot(ctx context.Context) (*Snapshot, error) {
+	const begin, tries = "START TRANSACTION WITH CONSISTENT SNAPSHOT", 100
+	if s.PlacesSnapshots() {
+		if err := s.run(ctx, begin); err != nil {
+			return nil, err
+		}
+		status, err := s.query(ctx, "SHOW SESSION STATUS LIKE 'Binlog_snapshot_%'")
+		if err != nil {
+			return nil, err
+		}
+		at, err := binlog.ParsePosition(status.Value(0, "Value") + ":" + status.Value(1, "Value"))
+		return &Snapshot{At: at, Exact: true}, s.failed(err)
+	}
+	last, err := s.End(ctx)
+	for range tries {
+		if err == nil {
+			err = s.run(ctx, begin)
+		}
+		if err != nil {
+			return nil, err
+		}
+		before := last
+		last, err = s.End(ctx)
+		if err == nil && last == before {
+			return &Snapshot{At: last}, nil
+		}
+	}
+	return nil, errors.Join(err, s.Release(ctx))
+}
+
+// Release ends a snapshot.
+func (s *Server) Release(ctx context.Context) error { return s.run(ctx, "COMMIT") }
+
+// ErrBusy is a lock that was not had, or not used, in the time for which writers may be held.
+var ErrBusy = errors.New("the tables could not be read in time")
+
+// CanHold reports whether the account has LOCK TABLES.
+func (s *Server) CanHold() bool { return s.Lacks("LOCK TABLES") == "" }
+
+// Hold keeps the writers of some tables waiting while read runs, and tells it the position. Its context ends in time.
+func (s *Server) Hold(ctx context.Context, tables []*stored.Table, read func(context.Context, binlog.Position) error) error {
+	if _, err := s.server.End(ctx); err != nil { // so that a KILL will need no login
+		return s.failed(err)
+	}
+	locks := make([]string, len(tables))
+	for i, table := range tables {
+		locks[i] = table.Name.Quoted() + " READ"
+	}
+	held, cancel := context.WithTimeout(ctx, holdTime)
+	defer cancel()
+	// With autocommit, InnoDB would not wait for the transactions that have written the tables.
+	err := s.run(held, "SET autocommit = 0", "LOCK TABLES "+strings.Join(locks, ", "))
+	var at binlog.Position
+	if err == nil {
+		at, err = s.End(held)
+	}
+	if err == nil {
+		s.holding = true
+		err = read(held, at)
+		s.holding = false
+	}
+	if err == nil && s.run(held, "UNLOCK TABLES", "SET autocommit = 1") == nil {
+		return nil
+	}
+	late := held.Err() != nil || wire.Code(err) == mysql.ER_LOCK_DEADLOCK || wire.Code(err) == mysql.ER_LOCK_WAIT_TIMEOUT
+	s.Close()
+	if late && err != nil {
+		err = errors.Join(ErrBusy, err)
+	}
+	if reopened := s.Open(ctx); reopened != nil {
+		return reopened
+	}
+	return err
+}
+
+// each reads rows. A SELECT locks a table with no snapshots, so on the primary it is ended if it may be holding up a writer.
+func (s *Server) each(ctx context.Context, table *stored.Table, sql string, take func([][]byte) error) error {
+	ctx, cancel := context.WithTimeout(ctx, passTime)
+	defer cancel()
+	if !s.spare || table.Transactional() || s.holding {
+		return s.failed(s.session.Each(ctx, sql, take))
+	}
+	waited, err := s.query(ctx, lockWaits)
+	if err != nil {
+		return err
+	}
+	var watcher sync.WaitGroup
+	gaveWay := false
+	watcher.Go(func() {
+		gaveWay = s.awaitWaiter(ctx, waited.Value(0, "Value"))
+		cancel()
+	})
+	err = s.session.Each(ctx, sql, take)
+	cancel()
+	watcher.Wait()
+	if err != nil && gaveWay {
+		return fmt.Errorf("%w: a pass over %s would hold its writers for more than a second; give it an index", ErrBusy, table.Name)
+	}
+	return s.failed(err)
+}
+
+const lockWaits = "SHOW GLOBAL STATUS LIKE 'Table_locks_waited'"
+
+// awaitWaiter returns true once someone may have waited for a table lock for holdTime, or false when ctx ends.
+func (s *Server) awaitWaiter(ctx context.Context, before string) bool {
+	const answerTime = 150 * time.Millisecond
+	for Pause(ctx, holdTime-answerTime) {
+		asking, cancel := context.WithTimeout(context.WithoutCancel(ctx), answerTime)
+		session, err := s.server.Session(asking)
+		var waited wire.Result
+		if err == nil {
+			waited, err = session.Query(asking, lockWaits)
+			session.Close()
+		}
+		cancel()
+		if err != nil || waited.Value(0, "Value") != before {
+			return true
+		}
+	}
+	return false
+}
+
+// Pause reports whether it has waited so long, and ctx has not ended.
+func Pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return ctx.Err() == nil
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,165 @@
+package history
+
+import (
+	"cmp"
+	"slices"
+
+	"binlogmend/internal/mysql/binlog"
+)
+
+// Life is one table through a stretch, whatever it is called.
+type Life struct {
+	Start    binlog.TableName   // its name before the stretch; zero if it is surely made later
+	MayBeNew bool               // a CREATE TABLE names it
+	End      binlog.TableName   // its name after the stretch; zero if it was dropped
+	Names    []binlog.TableName // all that it had, in order
+
+	Added       []AddedColumns
+	Redefined   []binlog.Position // the ALTERs that gave columns a new name or definition
+	KeysChanged bool              // a unique key may have come or gone
+	Parent      bool              // a new foreign key points at it
+	Obstacle    *Obstacle         // the first thing that happened to it and is not followed
+
+	// Reused is set if it was dropped, and a later table has its name.
+	Reused bool
+}
+
+// AddedColumns is what one ALTER added.
+type AddedColumns struct {
+	At    binlog.Position
+	Names []string
+}
+
+// Lineage says which table had which name when.
+type Lineage struct {
+	foldCase bool
+	holders  map[binlog.TableName][]holder // in order
+	lives    []*Life
+}
+
+// holder is the table that has had a name since some position, or nil.
+type holder struct {
+	since binlog.Position
+	life  *Life
+}
+
+// Lineage follows the stretch's statements, on a server whose table names may ignore letter case.
+func (s *Stretch) Lineage(foldCase bool) *Lineage {
+	l := &Lineage{foldCase: foldCase, holders: map[binlog.TableName][]holder{}}
+	for _, name := range s.Tracked() {
+		l.current(name)
+	}
+	var general *Obstacle
+	for _, a := range s.alterations {
+		l.follow(&a)
+		if a.verb == obstructsAll {
+			general = cmp.Or(general, a.obstacle)
+		}
+	}
+	for _, life := range l.lives {
+		life.Obstacle = cmp.Or(life.Obstacle, general)
+	}
+	return l
+}
+
+// Key is the spelling under which the server knows a name.
+func (l *Lineage) Key(name binlog.TableName) binlog.TableName {
+	if l.foldCase {
+		return Fold(name)
+	}
+	return name
+}
+
+// At gives the table that had a tracked name at a position, or nil if the log says that there was none.
+func (l *Lineage) At(name binlog.TableName, at binlog.Position) *Life {
+	for _, h := range slices.Backward(l.holders[l.Key(name)]) {
+		if h.since.Compare(at) <= 0 {
+			return h.life
+		}
+	}
+	return nil
+}
+
+// current takes a name that is met for the first time for that of a table from before the stretch.
+func (l *Lineage) current(name binlog.TableName) *Life {
+	holders := l.holders[l.Key(name)]
+	if len(holders) > 0 {
+		return holders[len(holders)-1].life
+	}
+	life := l.begin(name, binlog.Position{})
+	life.Start = name
+	return life
+}
+
+func (l *Lineage) begin(name binlog.TableName, at binlog.Position) *Life {
+	life := &Life{}
+	l.lives = append(l.lives, life)
+	l.give(name, life, at)
+	return life
+}
+
+// give passes a name on to a table, or with nil to none.
+func (l *Lineage) give(name binlog.TableName, life *Life, at binlog.Position) {
+	key := l.Key(name)
+	for _, earlier := range slices.Backward(l.holders[key]) {
+		if earlier.life != nil {
+			earlier.life.Reused = earlier.life.Reused || life != nil && earlier.life.End == binlog.TableName{}
+			break
+		}
+	}
+	l.holders[key] = append(l.holders[key], holder{at, life})
+	if life != nil {
+		life.End, life.Names = name, append(life.Names, name)
+	}
+}
+
+func (l *Lineage) drop(life *Life, at binlog.Position) {
+	l.give(life.End, nil, at)
+	life.End = binlog.TableName{}
+}
+
+func (l *Lineage) follow(a *alteration) {
+	switch a.verb {
+	case dropsDatabase:
+		for _, life := range l.lives {
+			if life.End.Name != "" && l.Key(life.End).Database == l.Key(a.names[0]).Database {
+				l.drop(life, a.at)
+			}
+		}
+	case renames:
+		if life := l.current(a.names[0]); life != nil {
+			l.drop(life, a.at)
+			l.give(a.names[1], life, a.at)
+		}
+	default:
+		for _, name := range a.names {
+			l.change(name, a)
+		}
+	}
+}
+
+func (l *Lineage) change(name binlog.TableName, a *alteration) {
+	life := l.current(name)
+	if life == nil {
+		if a.verb == creates {
+			l.begin(name, a.at)
+		}
+		return
+	}
+	switch a.verb {
+	case creates:
+		life.MayBeNew = true
+	case drops:
+		l.drop(life, a.at)
+	case addsColumns:
+		life.Added = append(life.Added, AddedColumns{a.at, a.columns})
+	case redefinesColumns:
+		life.Redefined = append(life.Redefined, a.at)
+	case changesKeys:
+		life.KeysChanged = true
+	case references:
+		life.Parent = true
+	case obstructs:
+		life.Obstacle = cmp.Or(life.Obstacle, a.obstacle)
+	}
+}

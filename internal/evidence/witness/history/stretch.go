@@ -1,0 +1,186 @@
+// Package history holds what a stretch of the binlog did to the tables that have
+// twins: their row changes, and the statements that renamed, altered or may have
+// written them. It does no I/O.
+package history
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+	"strings"
+
+	"binlogmend/internal/evidence/reading"
+	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/stop"
+)
+
+// Stretch is a part of the binlog. It grows at its end, by whole transactions.
+type Stretch struct {
+	From, To binlog.Position
+	Events   []*Event // those that may have a row of a tracked table
+	Doubts   []*Doubt
+	// Stops are the first of those that are not for twins, which no witness can settle.
+	Stops []*stop.Error
+	// Untracked has the columns of the other tables that were written.
+	Untracked map[binlog.TableName][]binlog.Column
+	// Writes is what the writes that were logged as text have named.
+	Writes Writes
+	// Revision counts the statements and gaps that may have touched a tracked table.
+	Revision int
+
+	tracked     map[binlog.TableName]bool
+	alterations []alteration
+	size        int64
+}
+
+// Event is a Rows event whose images have every column.
+type Event struct {
+	At          binlog.Position
+	Transaction *Transaction
+	Tables      []reading.Table // of its statement
+	Readings    reading.Graph
+	Data        []byte
+	Change      binlog.Change
+	Ordinal     uint8 // among its statement's events, as far as that counts
+	RolledBack  bool  // which leaves only non-transactional tables changed
+}
+
+// Transaction is where one starts and ends in its file.
+type Transaction struct{ Start, End uint64 }
+
+// Doubt is a statement at which replicas stop for twins.
+type Doubt struct {
+	reading.Key
+	Timestamp   uint32
+	Transaction *Transaction
+	Mapped      []binlog.TableName // all of its tables
+	Tables      []binlog.TableName // those in doubt
+	Open        []*Event           // its events that have several readings
+	Known       reading.Choices    // of those for which the schema or a rule has left one
+	Obstacle    *Obstacle          // if it cannot be settled, whatever the servers hold
+}
+
+// Has reports whether one of the statement's open events starts at a position.
+func (d *Doubt) Has(at binlog.Position) bool {
+	return slices.ContainsFunc(d.Open, func(e *Event) bool { return e.At == at })
+}
+
+// MaxSize bounds the memory that the events of a Stretch may take.
+const MaxSize = 1 << 30
+
+// New makes an empty stretch that tracks some tables from its start.
+func New(from binlog.Position, tracked []binlog.TableName) *Stretch {
+	s := &Stretch{From: from, To: from, tracked: map[binlog.TableName]bool{}, Untracked: map[binlog.TableName][]binlog.Column{}}
+	for _, name := range tracked {
+		s.Track(name)
+	}
+	return s
+}
+
+// Track keeps a table's changes from now on.
+func (s *Stretch) Track(name binlog.TableName) { s.tracked[name] = true }
+
+// Tracked lists the tables whose changes are kept.
+func (s *Stretch) Tracked() []binlog.TableName {
+	return slices.SortedFunc(maps.Keys(s.tracked), CompareNames)
+}
+
+// Tracks reports whether a table's changes are kept.
+func (s *Stretch) Tracks(name binlog.TableName) bool { return s.tracked[name] }
+
+// CompareNames orders tables by database and name.
+func CompareNames(a, b binlog.TableName) int {
+	if a.Database != b.Database {
+		return strings.Compare(a.Database, b.Database)
+	}
+	return strings.Compare(a.Name, b.Name)
+}
+
+// Whole reports whether every change of the tracked tables has been kept. If not, read the stretch again.
+func (s *Stretch) Whole() bool {
+	for name := range s.tracked {
+		if s.Untracked[name] != nil {
+			return false
+		}
+	}
+	return true
+}
+
+// Full reports whether the stretch has outgrown MaxSize.
+func (s *Stretch) Full() bool { return s.size > MaxSize }
+
+// Add copies an event if it may have a row of a tracked table, and gives the copy or nil.
+func (s *Stretch) Add(e Event) *Event {
+	const overhead = 256 // of an event here, and of its rows in the search
+	wanted, last := false, int32(-1)
+	for _, row := range e.Readings {
+		if row.Table == last {
+			continue
+		}
+		table := &e.Tables[row.Table]
+		last, wanted = row.Table, wanted || s.tracked[table.Name]
+		if !s.tracked[table.Name] {
+			s.Untracked[table.Name] = table.Columns
+		}
+	}
+	if !wanted {
+		return nil
+	}
+	kept := new(Event)
+	*kept = e
+	kept.Data, kept.Readings = bytes.Clone(e.Data), slices.Clone(e.Readings)
+	s.Events = append(s.Events, kept)
+	s.size += int64(len(e.Data) + overhead*len(e.Readings))
+	return kept
+}
+
+// AddGap notes changes that cannot be followed: of some tables, or with none given of any.
+func (s *Stretch) AddGap(at binlog.Position, what string, tables ...binlog.TableName) {
+	a := alteration{verb: obstructs, at: at, names: tables, obstacle: Because(Gap, "%s at %s", what, at)}
+	if len(tables) == 0 {
+		a.verb = obstructsAll
+	}
+	s.alter(a)
+}
+
+// AddStop notes a transaction that is refused for another reason than twins.
+func (s *Stretch) AddStop(refusal *stop.Error) {
+	const maxStops = 100
+	if len(s.Stops) < maxStops {
+		s.Stops = append(s.Stops, refusal)
+	}
+	s.AddGap(refusal.Transaction, "replicas stop with "+refusal.Reason.Code()+" for the transaction", refusal.Tables...)
+}
+
+func (s *Stretch) alter(a alteration) {
+	s.alterations = append(s.alterations, a)
+	for tracked := range s.tracked {
+		if a.mayTouch(tracked) {
+			s.Revision++
+			return
+		}
+	}
+}
+
+var allColumns = bytes.Repeat([]byte{0xff}, 8192)
+
+// Images reads a row's values. An insert has no before image, and a delete no after image.
+func (e *Event) Images(row reading.Row) (before, after []reading.Value) {
+	statement, all := reading.Statement{Tables: e.Tables}, allColumns[:(len(e.Tables[row.Table].Columns)+7)/8]
+	return statement.Images(&reading.Event{Rows: binlog.Rows{Change: e.Change, Present: all, PresentAfter: all, Data: e.Data}}, row)
+}
+
+// Pieces cuts the readings at each offset that all of them pass through.
+func (e *Event) Pieces(yield func(reading.Graph) bool) {
+	first, reach := 0, uint32(0)
+	for i, row := range e.Readings {
+		if i > 0 && row.Start == reach {
+			if !yield(e.Readings[first:i]) {
+				return
+			}
+			first = i
+		}
+		reach = max(reach, row.End)
+	}
+	yield(e.Readings[first:])
+}

@@ -1,0 +1,154 @@
+package witness
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"binlogmend/internal/evidence/witness/ask"
+	"binlogmend/internal/evidence/witness/history"
+	"binlogmend/internal/evidence/witness/stored"
+	"binlogmend/internal/evidence/witness/trial"
+	"binlogmend/internal/mysql/binlog"
+)
+
+// describe has both servers describe the twins, and begins the trial.
+func (q *inquiry) describe(ctx context.Context) error {
+	for _, twin := range q.trial.Twins {
+		if err := errors.Join(q.describeBefore(ctx, twin), q.describeAfter(ctx, twin)); err != nil {
+			return err
+		}
+	}
+	q.writes, q.merges = 0, map[binlog.TableName][]binlog.TableName{}
+	if _, err := q.findUnlogged(ctx); err != nil {
+		return err
+	}
+	q.trial.Begin()
+	return nil
+}
+
+// definition gives nil if the server lacks the table, or will not show it.
+func definition(ctx context.Context, server *ask.Server, twin *trial.Twin, name binlog.TableName) (*stored.Table, error) {
+	table, err := server.Describe(ctx, name)
+	if obstacle, ok := errors.AsType[*history.Obstacle](err); ok {
+		twin.Blocked, err = cmp.Or(twin.Blocked, obstacle), nil
+	}
+	return table, err
+}
+
+func (q *inquiry) describeBefore(ctx context.Context, twin *trial.Twin) (err error) {
+	life := twin.Life
+	for _, name := range life.Names {
+		if option := q.status.Filter(name); option != "" {
+			twin.Blocked = history.Because(history.Filter, "the replica filters out %s, by %s: use one that holds all the twins", name, option)
+			return nil
+		}
+	}
+	if life.Start.Name == "" {
+		return nil
+	}
+	twin.Before, err = definition(ctx, q.Replica, twin, life.Start)
+	if twin.Before == nil && !life.MayBeNew {
+		twin.Blocked = cmp.Or(twin.Blocked, history.Because(history.Filter, "the replica has no table %s: it may be filtered out there", life.Start))
+	}
+	return err
+}
+
+func (q *inquiry) describeAfter(ctx context.Context, twin *trial.Twin) error {
+	life := twin.Life
+	dropped, last := life.End.Name == "", life.Names[len(life.Names)-1]
+	if dropped && life.Reused {
+		return nil
+	}
+	table, err := definition(ctx, q.Primary, twin, last)
+	switch {
+	case dropped && table != nil:
+		twin.Blocked = cmp.Or(twin.Blocked, history.Because(history.DDL, "the binlog drops %s, but the primary has it", last))
+	case !dropped && table == nil:
+		twin.Blocked = cmp.Or(twin.Blocked, history.Because(history.DDL, "the primary has no table %s, though the binlog does not drop it", last))
+	default:
+		twin.After = table
+	}
+	return err
+}
+
+// findUnlogged looks for ways in which a twin may have changed with no event of its own, and reports whether it found a new one.
+func (q *inquiry) findUnlogged(ctx context.Context) (found bool, err error) {
+	testifying := q.testifying()
+	if err := errors.Join(q.followWrites(ctx), q.followMerges(ctx)); err != nil {
+		return false, err
+	}
+	return len(q.testifying()) < len(testifying), nil
+}
+
+func (q *inquiry) testifying() []*trial.Twin {
+	return slices.DeleteFunc(slices.Clone(q.trial.Twins), func(twin *trial.Twin) bool { return !twin.Testifies() })
+}
+
+func (q *inquiry) followWrites(ctx context.Context) error {
+	writes := q.stretch.Writes
+	if len(writes.Names) == q.writes && writes.Outlived.File == "" {
+		return nil
+	}
+	q.writes = len(writes.Names)
+	reach, err := q.Primary.Reach(ctx, writes)
+	if err != nil {
+		return err
+	}
+	const text = "a write that was logged as a statement at %s may have changed or copied %s"
+	for _, twin := range q.trial.Twins {
+		for _, name := range twin.Life.Names {
+			if at, reached := reach.Tables[history.Fold(name)]; reached {
+				twin.Blocked = cmp.Or(twin.Blocked, history.Because(history.Statement, text, at, name))
+			}
+		}
+		if reach.Anything != "" {
+			twin.Blocked = cmp.Or(twin.Blocked, history.Because(history.Statement, text+": %s", writes.First, twin.Name, reach.Anything))
+		}
+	}
+	return nil
+}
+
+// followMerges finds the MyISAM twins that were written through a MERGE table.
+func (q *inquiry) followMerges(ctx context.Context) error {
+	for _, twin := range q.testifying() {
+		table := twin.Definition()
+		if table == nil || table.Engine != "myisam" {
+			continue
+		}
+		for _, name := range slices.Concat(q.stretch.Tracked(), slices.Collect(maps.Keys(q.stretch.Untracked))) {
+			if columns := q.stretch.Untracked[name]; columns != nil && len(columns) != len(table.Columns) {
+				continue
+			}
+			parts, err := q.partsOf(ctx, name)
+			if err != nil {
+				return err
+			}
+			if slices.ContainsFunc(parts, func(part binlog.TableName) bool { return slices.Contains(twin.Life.Names, part) }) {
+				twin.NoWitness = history.Because(history.Table, "%s is a part of the MERGE table %s, through which it changes with no event of its own", twin.Name, name)
+			}
+		}
+	}
+	return nil
+}
+
+// partsOf asks the replica, which would apply the rows, and the primary if the replica has no such table yet.
+func (q *inquiry) partsOf(ctx context.Context, name binlog.TableName) ([]binlog.TableName, error) {
+	if parts, known := q.merges[name]; known {
+		return parts, nil
+	}
+	q.merges[name] = nil
+	for _, server := range []*ask.Server{q.Replica, q.Primary} {
+		table, err := server.Describe(ctx, name)
+		if _, hidden := errors.AsType[*history.Obstacle](err); err != nil && !hidden {
+			return nil, err
+		}
+		if table != nil {
+			q.merges[name] = table.Parts
+			break
+		}
+	}
+	return q.merges[name], nil
+}

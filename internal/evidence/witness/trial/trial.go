@@ -1,0 +1,211 @@
+// Package trial is the reasoning of the witnesses: a stretch of the binlog and the
+// rows before and after it go in, and for each statement in doubt a reading comes
+// out, or the reason why there is none. It does no I/O: it puts questions, which
+// its user takes to the servers.
+package trial
+
+import (
+	"hash/maphash"
+	"slices"
+
+	"binlogmend/internal/evidence/reading"
+	"binlogmend/internal/evidence/witness/fit"
+	"binlogmend/internal/evidence/witness/history"
+	"binlogmend/internal/evidence/witness/stored"
+	"binlogmend/internal/mysql/binlog"
+)
+
+// Trial weighs one stretch. Describe its Twins, call Begin, answer the questions
+// for After and then those for Before, and take the Verdicts.
+type Trial struct {
+	Twins []*Twin
+
+	stretch  *history.Stretch
+	lineage  *history.Lineage
+	revision int
+	byLife   map[*history.Life]*Twin
+
+	problem    fit.Problem
+	sources    []source // for each Count
+	firstSteps map[*history.Event]int32
+	eventSteps []int32 // the first step of each event that has been taken in
+	doubts     int     // how many have been taken in
+
+	record stored.Record
+	form   []byte
+	claims []fit.Claim
+	uses   []fit.CountID
+}
+
+// source is an image from which a Count's values can be read again.
+type source struct {
+	event, row int32
+	probe      uint8
+	after      bool
+}
+
+// New finds the twins of a stretch, and has it track them under all their names.
+func New(stretch *history.Stretch, foldCase bool) *Trial {
+	t := &Trial{stretch: stretch, lineage: stretch.Lineage(foldCase), byLife: map[*history.Life]*Twin{}, firstSteps: map[*history.Event]int32{}}
+	for _, doubt := range stretch.Doubts {
+		for _, name := range doubt.Tables {
+			life := t.lineage.At(name, doubt.At)
+			if life == nil || t.byLife[life] != nil {
+				continue
+			}
+			t.byLife[life] = &Twin{Life: life, Name: name, number: uint16(len(t.Twins))}
+			t.Twins = append(t.Twins, t.byLife[life])
+			for _, other := range life.Names {
+				stretch.Track(other)
+			}
+		}
+	}
+	// A statement may spell a name in another case than the maps do.
+	for written := range stretch.Untracked {
+		if slices.ContainsFunc(stretch.Tracked(), func(name binlog.TableName) bool { return t.lineage.Key(name) == t.lineage.Key(written) }) {
+			stretch.Track(written)
+		}
+	}
+	t.revision, t.doubts = stretch.Revision, len(stretch.Doubts)
+	return t
+}
+
+// Begin takes in the stretch, once the twins have been described.
+func (t *Trial) Begin() {
+	for _, twin := range t.Twins {
+		twin.prepare()
+	}
+	t.inspect()
+	t.addEvents()
+}
+
+// Extend takes in what the stretch has gained. If that changes what is known of
+// the twins, it reports false, and a new Trial is needed.
+func (t *Trial) Extend() bool {
+	if t.stretch.Revision != t.revision || !t.stretch.Whole() || t.inspect() {
+		return false
+	}
+	for _, doubt := range t.stretch.Doubts[t.doubts:] {
+		if slices.ContainsFunc(doubt.Tables, func(name binlog.TableName) bool { return t.twinAt(name, doubt.At) == nil }) {
+			return false
+		}
+	}
+	t.doubts = len(t.stretch.Doubts)
+	t.addEvents()
+	return true
+}
+
+func (t *Trial) twinAt(name binlog.TableName, at binlog.Position) *Twin {
+	return t.byLife[t.lineage.At(name, at)]
+}
+
+func (t *Trial) twinOf(e *history.Event, row reading.Row) *Twin {
+	return t.twinAt(e.Tables[row.Table].Name, e.At)
+}
+
+// inspect looks for trouble in the events that have not been taken in, and reports whether a twin has more than before.
+func (t *Trial) inspect() (worse bool) {
+	for _, e := range t.stretch.Events[len(t.eventSteps):] {
+		for i, row := range e.Readings {
+			if i > 0 && row.Table == e.Readings[i-1].Table {
+				continue
+			}
+			switch twin := t.twinOf(e, row); {
+			case twin == nil || !twin.Testifies():
+			case !twin.locate(&e.Tables[row.Table], e.At):
+				twin.block(history.DDL, "its columns in the binlog at %s are not those that the servers have", e.At)
+				worse = true
+			case e.RolledBack && twin.Definition().Transactional() && twin.Pinned == nil:
+				twin.pin(history.Gap, "has rows that were logged and rolled back")
+				worse = true
+			}
+		}
+	}
+	return worse
+}
+
+func (t *Trial) addEvents() {
+	for index := len(t.eventSteps); index < len(t.stretch.Events); index++ {
+		e, row := t.stretch.Events[index], 0
+		t.eventSteps = append(t.eventSteps, int32(t.problem.Steps()))
+		if e.Readings.Open() {
+			t.firstSteps[e] = int32(t.problem.Steps())
+		}
+		for piece := range e.Pieces {
+			t.claims, t.uses = t.claims[:0], t.uses[:0]
+			for range piece {
+				t.addClaim(source{event: int32(index), row: int32(row)}, t.problem.Steps()-int(t.eventSteps[index]))
+				row++
+			}
+			t.problem.AddStep(t.claims)
+		}
+	}
+}
+
+func (t *Trial) addClaim(from source, piece int) {
+	e := t.stretch.Events[from.event]
+	row := e.Readings[from.row]
+	claim := fit.Claim{From: row.Start, To: row.End, Pinned: true, Habit: habit(e, row, piece)}
+	if twin := t.twinOf(e, row); twin != nil && twin.Testifies() && !(e.RolledBack && twin.Definition().Transactional()) {
+		twin.locate(&e.Tables[row.Table], e.At)
+		before, after := e.Images(row)
+		claim.Removes = t.countsOf(twin, &e.Tables[row.Table], before, from)
+		from.after = true
+		claim.Adds = t.countsOf(twin, &e.Tables[row.Table], after, from)
+		claim.Pinned = twin.Pinned != nil || twin.epoch > 0 // added columns are not compared
+	}
+	t.claims = append(t.claims, claim)
+}
+
+var habitSeed = maphash.MakeSeed()
+
+func habit(e *history.Event, row reading.Row, piece int) uint32 {
+	const period = 12 // a trigger's rows repeat, and most patterns divide this
+	type place struct {
+		first, table   binlog.TableName
+		change         binlog.Change
+		ordinal, piece uint8
+	}
+	return uint32(maphash.Comparable(habitSeed, place{e.Tables[0].Name, e.Tables[row.Table].Name, e.Change, e.Ordinal, uint8(piece % period)}))
+}
+
+// countsOf gives the Counts in which an image takes part. Their After is no longer known.
+func (t *Trial) countsOf(twin *Twin, logged *reading.Table, image []reading.Value, from source) []fit.CountID {
+	first := len(t.uses)
+	for n := 0; image != nil && n < len(twin.probes); n++ {
+		record, isKey := t.read(twin, logged, image, n), n > 0
+		if isKey && record.HasNull() {
+			continue
+		}
+		fingerprint := record.Fingerprint()
+		id, known := twin.probes[n].counts[fingerprint]
+		if !known {
+			id = t.problem.AddCount(fit.Count{Table: twin.number, Unique: isKey, After: fit.Irrelevant})
+			from.probe = uint8(n)
+			twin.probes[n].counts[fingerprint], t.sources = id, append(t.sources, from)
+		}
+		if !isKey && twin.After != nil {
+			t.problem.Counts[id].After = fit.Unknown
+		}
+		t.uses = append(t.uses, id)
+	}
+	return t.uses[first:]
+}
+
+// read gives the forms of an image's values in one probe. The twin has located the map.
+func (t *Trial) read(twin *Twin, logged *reading.Table, image []reading.Value, probe int) *stored.Record {
+	t.record.Reset()
+	for _, n := range twin.probes[probe].columns {
+		at := twin.positions[n]
+		if image[at].Null {
+			t.record.AddNull()
+			continue
+		}
+		t.form = twin.columns[n].AppendLogged(t.form[:0], &logged.Columns[at], image[at].Bytes)
+		if probe > 0 {
+			t.form = twin.columns[n].AsKey(t.form)
+		}
+		t.record.Add(t.form)
+	}
+	return &t.record
+}
