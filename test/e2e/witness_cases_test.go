@@ -1,0 +1,186 @@
+package e2e
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"binlogmend/test/testbed"
+)
+
+// twinsCase is a little history of the twins a and b. Statements are divided by " | ".
+type twinsCase struct {
+	name            string
+	columns, engine string // by default a key and a number, in InnoDB
+	setup           string // which the replica gets before the first doubt
+	onReplica       string
+	work            string
+	equivalent      bool
+	cause           string   // if something is to be left
+	mentions        []string // in the reason for that
+}
+
+const (
+	noKey       = "id INT NOT NULL, v INT"
+	oneOfEach   = "INSERT INTO a VALUES (1, 1) | INSERT INTO b VALUES (2, 2)"
+	cameAndWent = "INSERT INTO a VALUES (5, 5) | DELETE FROM a WHERE id = 5"
+	asStatement = " | SET binlog_format = STATEMENT | "
+	everyType   = `id INT UNSIGNED ZEROFILL NOT NULL, t TINYINT, s SMALLINT UNSIGNED, m MEDIUMINT, g BIGINT UNSIGNED, d DECIMAL(30,10), z DECIMAL(5,2) ZEROFILL,
+		f FLOAT, f2 FLOAT(7,3), x DOUBLE, x2 DOUBLE(20,5), bits BIT(13), bits2 BIT(64), y YEAR, dt DATE, tm TIME, dtm DATETIME, ts TIMESTAMP NULL,
+		e ENUM('x','y'), st SET('p','q','r'), c CHAR(5), cu CHAR(100) CHARACTER SET utf8, c2 CHAR(4) CHARACTER SET ucs2, bn BINARY(4), vb VARBINARY(9),
+		vj VARCHAR(9) CHARACTER SET sjis, v2 VARCHAR(300) CHARACTER SET ucs2, tx TEXT, bl MEDIUMBLOB, p POINT`
+	everyValue = `(7, -128, 65535, -8388608, 18446744073709551615, -12345678901234567890.01234567, 1.5, 0.1, 1234.567, 0.1e0 + 0.2e0, 1.00001, b'1010101010101',
+		0xFFFFFFFFFFFFFFFF, 2155, '2010-00-00', '-838:59:59', '9999-12-31 23:59:59', '2010-10-31 02:30:00', 'y', 'p,r', 'é ', 'ж', 'a ', 0x6100, 0x200020, 0x835C, 'a ', '', 0xFF00, GeomFromText('POINT(1 2)')),
+		(8, 0, 0, 0, 0, 0, 0, -3.4e38, 0, 2.2250738585072014e-308, -0.5, 0, 0, 0, 0, 0, 0, 0, 'nothing', '', '', '', '', '', '', '', '', '', '', NULL),
+		(9, NULL, NULL, NULL, NULL, NULL, NULL, 1e-45, NULL, 1.79769313486231e308, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL)`
+)
+
+// apart puts two values that SQL takes for equal into different tables.
+func apart(name, columns, first, second string) twinsCase {
+	return twinsCase{name: name, columns: columns, work: fmt.Sprintf("INSERT INTO b VALUES (%s) | INSERT INTO a VALUES (%s)", first, second)}
+}
+
+// byKey has a row of each twin found by a key of some type.
+func byKey(columnType, first, second string) twinsCase {
+	return twinsCase{name: "a key of " + columnType, columns: "k " + columnType + " NOT NULL, v INT, PRIMARY KEY (k)",
+		setup: fmt.Sprintf("INSERT INTO b VALUES (%s, 1)", first),
+		work:  fmt.Sprintf("INSERT INTO a VALUES (%s, 1), (%s, 1) | UPDATE b SET v = 2", first, second)}
+}
+
+var twinsCases = []twinsCase{
+	{name: "every type", columns: everyType, equivalent: true, work: "SET time_zone = '+05:30' | INSERT INTO b VALUES " + everyValue + " | INSERT INTO a SELECT * FROM b WHERE id < 9 | UPDATE b SET t = 1 WHERE id = 7"},
+	{name: "every type in MyISAM", columns: everyType, equivalent: true, engine: "MyISAM", work: "INSERT INTO b VALUES " + everyValue + " | INSERT INTO a SELECT * FROM b WHERE id > 7"},
+	apart("letter case", "s VARCHAR(9) PRIMARY KEY", "'abc'", "'ABC'"),
+	apart("trailing spaces", "s VARCHAR(9), KEY (s)", "'abc'", "'abc '"),
+	apart("a double's last bit", "x DOUBLE", "0.1e0 + 0.2e0", "0.3e0"),
+	apart("a float's last bit", "x FLOAT", "16777215", "16777214"),
+	apart("NULL and empty", "s TEXT", "NULL", "''"),
+	byKey("TIMESTAMP DEFAULT 0", "'2010-10-31 02:30:00'", "0"),
+	byKey("DATETIME", "'2010-00-00 01:02:03'", "'2010-01-02'"),
+	byKey("DECIMAL(20,5)", "-123456789012345.00001", "0"),
+	byKey("BIGINT UNSIGNED", "18446744073709551615", "18446744073709551614"),
+	byKey("BINARY(4)", "0x6100", "0x2020"),
+	byKey("CHAR(4) CHARACTER SET ucs2", "'É'", "''"),
+	byKey("VARCHAR(9) CHARACTER SET utf8 COLLATE utf8_bin", "'ж''\\\\'", "'Ж'"),
+	byKey("ENUM('2','1')", "'1'", "'2'"),
+	byKey("TIME", "'-10:00:00'", "'100:00:00'"),
+	{name: "a key of two columns with NULL", columns: "id INT, v INT, UNIQUE (id, v)", work: "INSERT INTO b VALUES (1, NULL), (1, NULL), (NULL, 2) | INSERT INTO a VALUES (1, 2)"},
+
+	{name: "a row that came and went", work: cameAndWent, equivalent: true},
+	{name: "its key is taken in the other twin", setup: "INSERT INTO a VALUES (5, 0)", work: "INSERT INTO b VALUES (5, 5) | DELETE FROM b"},
+	{name: "its key is taken in another case", columns: "s VARCHAR(9) PRIMARY KEY", setup: "INSERT INTO a VALUES ('X ')", work: "INSERT INTO b VALUES ('x') | DELETE FROM b"},
+	{name: "equal rows", columns: noKey, work: "INSERT INTO b VALUES (1, 1), (1, 1) | INSERT INTO a VALUES (1, 1) | DELETE FROM b LIMIT 1", equivalent: true},
+	{name: "a swap of names", work: oneOfEach + " | RENAME TABLE a TO c, b TO a, c TO b | FLUSH LOCAL TABLES"},
+	{name: "an online schema change", work: oneOfEach + " | INSERT INTO b VALUES (1, 1) | RENAME TABLE a TO old, b TO a | DROP TABLE old", equivalent: true},
+	{name: "added columns and indexes", work: oneOfEach + " | ALTER TABLE a ADD x INT NOT NULL DEFAULT 3 FIRST, ADD INDEX (v), COMMENT 'c' | ALTER TABLE b ADD (y INT, z TEXT) | UPDATE a SET v = 9"},
+	{name: "a renamed column", work: oneOfEach + " | ALTER TABLE a CHANGE v w INT"},
+	{name: "a statement that reaches neither", setup: "CREATE TABLE other (n INT)", work: oneOfEach + asStatement + "INSERT INTO other VALUES (1)"},
+	{name: "MyISAM rows that outlive a rollback", engine: "MyISAM", work: "BEGIN | " + oneOfEach + " | ROLLBACK"},
+
+	{name: "a row that the replica lacks", setup: "INSERT INTO b VALUES (1, 1)", onReplica: "DELETE FROM b", work: "UPDATE b SET v = 2", cause: "drift", mentions: []string{"w.b has drifted in at least 1 row"}},
+	{name: "a row that the replica has too many", columns: noKey, onReplica: "INSERT INTO a VALUES (1, 1), (1, 1)", work: "INSERT INTO b VALUES (1, 1)", cause: "drift", mentions: []string{"w.a has drifted"}},
+	{name: "a table that the replica lacks", onReplica: "DROP TABLE b", work: oneOfEach, cause: "filter", mentions: []string{"no table w.b"}},
+	{name: "a write as a statement", work: oneOfEach + asStatement + "UPDATE a SET id = 3", cause: "statement", mentions: []string{"logged as a statement"}},
+	{name: "the same through a trigger", setup: "CREATE TABLE other (n INT) | CREATE TRIGGER o AFTER INSERT ON other FOR EACH ROW UPDATE a SET id = 3",
+		work: oneOfEach + asStatement + "INSERT INTO other VALUES (1)", cause: "statement"},
+	{name: "the same through a function", setup: "CREATE FUNCTION f() RETURNS INT BEGIN UPDATE a SET id = 3; RETURN 1; END",
+		work: oneOfEach + asStatement + "DO f()", cause: "statement"},
+	{name: "a copy as a statement", setup: "CREATE TABLE other (" + noKey + ")",
+		work: "INSERT INTO a VALUES (5, 5)" + asStatement + "INSERT INTO other SELECT * FROM a | SET binlog_format = ROW | DELETE FROM a", cause: "statement"},
+	{name: "TRUNCATE", work: oneOfEach + " | TRUNCATE b", cause: "ddl", mentions: []string{"TRUNCATE"}},
+	{name: "a changed type", work: oneOfEach + " | ALTER TABLE a MODIFY v TINYINT", cause: "ddl", mentions: []string{"ALTER TABLE", "column v"}},
+	{name: "a dropped column", work: oneOfEach + " | ALTER TABLE a DROP v", cause: "ddl", mentions: []string{"ALTER TABLE"}},
+	{name: "a cascade", setup: "CREATE TABLE p (id INT PRIMARY KEY) ENGINE=InnoDB | INSERT INTO p VALUES (1) | ALTER TABLE b ADD FOREIGN KEY (id) REFERENCES p (id) ON DELETE CASCADE | " +
+		"ALTER TABLE a ADD FOREIGN KEY (id) REFERENCES p (id) ON DELETE CASCADE", work: "INSERT INTO b VALUES (1, 1) | DELETE FROM p", cause: "foreign_key", mentions: []string{"cascading foreign key"}},
+	{name: "a parent's row that came and went", setup: "CREATE TABLE child (n BIGINT, m INT, o INT, FOREIGN KEY (m) REFERENCES b (id)) ENGINE=InnoDB",
+		work: "INSERT INTO b VALUES (5, 5) | INSERT INTO child VALUES (1, 5, 1) | DELETE FROM child | DELETE FROM b", cause: "foreign_key", mentions: []string{"w.b is the parent"}},
+	{name: "a MERGE table", engine: "MyISAM", setup: "CREATE TABLE m (id INT PRIMARY KEY, v INT) ENGINE=MERGE UNION=(a, b)",
+		work: "INSERT INTO b VALUES (5, 5) | UPDATE m SET v = 6", cause: "table", mentions: []string{"MERGE table w.m"}},
+}
+
+// twinsRig is a primary whose every table has id 0, a proxy with no evidence but witnesses, and a replica.
+type twinsRig struct {
+	primary, replica *testbed.Server
+	proxy            *testbed.Proxy
+	config           string
+}
+
+func newTwinsRig(t testing.TB, f testbed.Flavor, witnessWait string) *twinsRig {
+	r := &twinsRig{primary: testbed.Start(t, f, testbed.Options{Binlog: true}), replica: testbed.Start(t, f, testbed.Options{})}
+	r.config = testbed.Config(testbed.ZeroIDs(t, r.primary.Addr)) + "schema_evidence: false\n" + dataDirConfig(t)
+	if witnessWait != "" {
+		r.config += witnessConfig(r.replica, witnessWait)
+	}
+	r.proxy = testbed.StartProxy(t, testbed.ProxyOptions{YAML: r.config})
+	return r
+}
+
+func runInW(t testing.TB, server *testbed.Server, scripts ...string) {
+	t.Helper()
+	session, err := server.Session()
+	testbed.Must(t, err)
+	defer session.Close()
+	testbed.Must(t, session.Exec("SET NAMES utf8", "USE w"))
+	for _, script := range slices.DeleteFunc(scripts, func(s string) bool { return s == "" }) {
+		testbed.Must(t, session.Exec(strings.Split(script, " | ")...))
+	}
+}
+
+// begin makes the twins anew on both servers, and has the replica follow from there.
+func (r *twinsRig) begin(t testing.TB, c twinsCase) {
+	t.Helper()
+	r.replica.MustExec(t, "STOP SLAVE")
+	create := "CREATE TABLE %s (" + cmp.Or(c.columns, "id INT PRIMARY KEY, v INT") + ") ENGINE=" + cmp.Or(c.engine, "InnoDB")
+	for _, server := range []*testbed.Server{r.primary, r.replica} {
+		server.MustExec(t, "DROP DATABASE IF EXISTS w", "CREATE DATABASE w")
+		runInW(t, server, fmt.Sprintf(create, "a"), fmt.Sprintf(create, "b"), c.setup)
+	}
+	runInW(t, r.primary, testbed.Entangle("a", "b")...)
+	runInW(t, r.replica, c.onReplica)
+	testbed.Must(t, r.replica.Follow(r.proxy.Addr, r.primary.MustPosition(t)))
+}
+
+// mustMatch also compares checksums, which see a float's last bit.
+func (r *twinsRig) mustMatch(t testing.TB) {
+	t.Helper()
+	r.replica.MustCatchUp(t, r.primary)
+	r.replica.MustHold(t, r.primary.MustTables(t))
+	for _, table := range []string{"w.a", "w.b"} {
+		sum := "CHECKSUM TABLE " + table + " EXTENDED"
+		if got, want := r.replica.MustQuery(t, sum).Get(0, "Checksum"), r.primary.MustQuery(t, sum).Get(0, "Checksum"); got != want {
+			t.Fatalf("%s has the checksum %s, want %s", table, got, want)
+		}
+	}
+}
+
+func eachPrimaryFlavor(t *testing.T, test func(*testing.T, testbed.Flavor)) {
+	eachFlavorOf(t, []testbed.Flavor{testbed.MariaDB, testbed.MySQL57, testbed.Legacy}, test)
+}
+
+func TestSettleCases(t *testing.T) {
+	eachPrimaryFlavor(t, func(t *testing.T, f testbed.Flavor) {
+		r := newTwinsRig(t, f, "")
+		for _, c := range twinsCases {
+			t.Run(c.name, func(t *testing.T) {
+				r.begin(t, c)
+				runInW(t, r.primary, c.work)
+				awaitStatus(t, r.replica, "a stop", testbed.Status.Failed)
+				report := mustSettle(t, r.proxy, r.replica)
+				if c.cause != "" {
+					if report.Proved+report.Equivalent > 0 || len(report.Reasons) == 0 || report.Reasons[0].Cause != c.cause {
+						t.Fatalf("want all left for %s: %+v", c.cause, report)
+					}
+					mustMention(t, report.Reasons[0].Text, c.mentions...)
+					return
+				}
+				if report.Left > 0 || (report.Equivalent > 0) != c.equivalent || (report.CertainFrom != "") != c.equivalent {
+					t.Fatalf("%+v", report)
+				}
+				r.replica.MustExec(t, "START SLAVE")
+				r.mustMatch(t)
+			})
+		}
+	})
+}
