@@ -122,10 +122,19 @@ func names(tables []binlog.TableName) []string {
 	return texts
 }
 
-// WriteText writes the report for a person.
+// WriteText writes the report for a person, with what to do next.
 func (r *Report) WriteText(w io.Writer) {
+	r.WriteFindings(w)
+	if r.Proved+r.Equivalent+r.Left > 0 {
+		fmt.Fprintln(w, terminal.Escape(r.conclusion(statements(r.Proved+r.Equivalent))))
+	}
+}
+
+func statements(n int) string { return english.Plural(n, "statement", "") }
+
+// WriteFindings writes what was proved, what is equivalent, and what is left and why.
+func (r *Report) WriteFindings(w io.Writer) {
 	say := func(format string, args ...any) { fmt.Fprintln(w, terminal.Escape(fmt.Sprintf(format, args...))) }
-	statements := func(n int) string { return english.Plural(n, "statement", "") }
 	say("From the replica's position, %s, to the primary's, %s:", r.From, r.To)
 	if r.Proved+r.Equivalent+r.Left == 0 {
 		say("no statement is in doubt, so there is nothing to settle.")
@@ -150,7 +159,6 @@ func (r *Report) WriteText(w io.Writer) {
 		say("  %s", drift.Cure)
 		say("")
 	}
-	say("%s", r.conclusion(statements(r.Proved+r.Equivalent)))
 }
 
 func (r *Report) conclusion(settled string) string {
