@@ -87,7 +87,9 @@ func (s *session) stream(ctx context.Context, out *sender, waits bool) error {
 		if err == nil {
 			err = s.follow(ctx, out)
 		}
-		if err != nil {
+		if cause, stopped := stop.As(err); stopped && waits && out.flush() == nil {
+			err, rounds = s.proxy.awaitWitness(ctx, cause), pacer{}
+		} else if err != nil {
 			err = s.overcome(ctx, out, err, waits, out.position() != from)
 		}
 		if err != nil {

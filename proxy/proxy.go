@@ -35,6 +35,7 @@ type Proxy struct {
 	sessions  connectionList
 	roster    roster
 	health    health
+	witness   witnessDesk
 
 	connections             atomic.Int64
 	bytesOut, refusedLogins atomic.Uint64
@@ -73,6 +74,7 @@ var errNoAccounts = errors.New("accounts: no replica could log in: add an accoun
 // there. It closes both listeners, and may be called once.
 func (p *Proxy) Serve(ctx context.Context, replicas, http net.Listener) error {
 	defer p.setup.Close()
+	defer p.witness.hangUp()
 	defer p.feed.Wait()
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return p.accept(ctx, replicas) })

@@ -68,6 +68,7 @@ func (v view) Status() monitor.Status {
 		DumpThreads: dumps, FeedBytes: v.feed.Size(), SpillBytes: v.setup.Judge.Storage.Spilled(), Repairs: v.damage.counts(),
 	}
 	s.Stops, s.Totals.Stops = v.roster.history()
+	s.Witness = v.witnessStatus()
 	s.Decisions, s.Config = v.countDecisions(), cfg.Path
 	s.Archive = v.archiveStatus()
 	return s
