@@ -17,7 +17,9 @@ import (
 func init() { register(newDoctorCommand) }
 
 const doctorHelp = `Say why a replica is stalled, and what cures it: bug #56226, an orphan file from a
-crash in CREATE TABLE, a stop by the proxy, or none of these.
+crash in CREATE TABLE, a stop by the proxy, a primary that is down, or none of these.
+With --config it also names a rule or a decision that may have made the rows differ,
+and with --repair too it settles twins into that config's data_dir.
 
 It changes nothing without --repair, deletes no file and skips no event. Run it on the
 replica's machine if you can: it reads the relay logs and the data directory.
@@ -41,7 +43,8 @@ func newDoctorCommand() *cobra.Command {
 		Long:  doctorHelp,
 		Example: `  binlogmend doctor --replica root@/run/mysqld/mysqld.sock
   binlogmend doctor --replica root@db2:3306 --repair --proxy proxy1:3307
-  binlogmend doctor --replica root@db2:3306 --repair --quarantine /var/tmp/orphans`,
+  binlogmend doctor --replica root@db2:3306 --repair --quarantine /var/tmp/orphans
+  binlogmend doctor --replica root@db2:3306 --repair --config binlogmend.yaml`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			outcome, err := f.run(cmd, args)
 			if outcome == doctor.Running {

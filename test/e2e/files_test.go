@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -135,4 +136,38 @@ func TestScanTellsMysqlhotcopyFromAnInnocentAlter(t *testing.T) {
 		t.Fatalf("%+v", tables)
 	}
 	mustMention(t, testbed.Run(t, "scan", primary.DataDir).Stdout, "mysqlhotcopy", "or was not logged")
+}
+
+func TestScanAndFixReadTheArchiveWhileItGrows(t *testing.T) {
+	t.Parallel()
+	l := newReplayLedger(false).splits(3).rotate().splits(3)
+	primary, dataDir := l.serve(t, testbed.MariaDB), t.TempDir()
+	proxy := testbed.StartProxy(t, testbed.ProxyOptions{Primary: primary.Addr, Extra: "data_dir: " + dataDir + "\n"})
+	index := filepath.Join(dataDir, "archive", "mysql-bin.index")
+	testbed.Eventually(t, "the older files to be filled in", func() bool {
+		listed, _ := os.ReadFile(index)
+		return strings.Contains(string(listed), testbed.Origin.File)
+	})
+	primary.MustExec(t, "CREATE DATABASE live", "CREATE TABLE live.t (id INT)")
+	written := make(chan error, 1)
+	go func() {
+		var err error
+		for n := 0; n < 40 && err == nil; n++ {
+			err = primary.Exec("INSERT INTO live.t VALUES (1)", "INSERT INTO live.t VALUES (2)", "FLUSH LOGS")
+		}
+		written <- err
+	}()
+	for growing := true; growing; {
+		growing = len(written) == 0
+		report := runScan(t, 1, "--config", proxy.ConfigPath, index)
+		if report.Repairs[0].Count.Count != 6 || slices.ContainsFunc(report.Notes, func(n logfile.Note) bool { return n.Hole }) {
+			t.Fatalf("%+v", report)
+		}
+		if result := runFix(t, index); len(result.Warnings) > 0 {
+			t.Fatalf("%+v", result)
+		}
+	}
+	testbed.Must(t, <-written)
+	live := runScan(t, 1, "--config", proxy.ConfigPath)
+	testbed.Eventually(t, "the archive to have it all", func() bool { return runScan(t, 1, index).Bytes == live.Bytes })
 }

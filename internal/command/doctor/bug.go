@@ -51,6 +51,15 @@ func (v *visit) cureBug(ctx context.Context, tx *transaction, partial []partialT
 	if err != nil {
 		return Failed, err
 	}
+	if len(obstacles) == 1 && obstacles[0].twins && v.maySettle() {
+		decided, err := v.settle(ctx, tx.damage.at)
+		if err != nil {
+			return Refused, err
+		}
+		if decided {
+			return v.cureBug(ctx, tx, partial)
+		}
+	}
 	for _, o := range obstacles {
 		if o.advise != nil {
 			o.advise()

@@ -86,7 +86,7 @@ func (v *visit) reachesMasterHost() bool {
 func (v *visit) primaryIsDown() Outcome {
 	v.say("Cause: the primary is down, or cut off: %s.", v.source.primaryDown)
 	if v.status.io.running {
-		v.say("The replica gets what the proxy has kept of the binlog, and then waits.")
+		v.say("The replica stays connected to the proxy, gets whatever that has kept of the binlog, and then waits.")
 	}
 	v.say("Cure: bring it back, and the replica goes on by itself. If it is gone for good, let every replica apply all that it can get, " +
 		"and promote the one that has executed most.")

@@ -36,6 +36,8 @@ func (v *visit) proxyStop(ctx context.Context, m message) (Outcome, error) {
 		v.say("The replica cut that message short. The proxy's log has all of it.")
 	}
 	switch {
+	case m.reason == stop.Twins && m.at.File != "" && v.maySettle():
+		return v.cureTwins(ctx, m)
 	case m.reason.Judged():
 		v.adviseOnDoubt(m, "run START SLAVE")
 	case m.reason == stop.LostPosition && m.at == v.status.executed:
