@@ -1,16 +1,19 @@
 package wire
 
 import (
+	"bufio"
 	"bytes"
+	"crypto/rand"
 	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
-	"github.com/go-mysql-org/go-mysql/server"
 
 	"binlogmend/internal/mysql/binlog"
 )
@@ -18,41 +21,20 @@ import (
 // Login is how a server greets and whom it lets in.
 type Login struct {
 	Version    string
+	ID         uint32 // of the connection; by default the next of a rising count
 	TLS        *tls.Config
 	RequireTLS bool
 	Time       time.Duration // for the whole login
-	MaxBytes   int64         // that a client may send before it is in
+	MaxBytes   int64         // of the packets that a client may send before it is in
 
 	// Hash gives SHA1(SHA1(password)) of a user who may log in; it is empty for an empty password.
 	Hash func(user string) (hash []byte, ok bool)
+	// Admit, if set, may still turn away a client whose password is right.
+	Admit func(*Peer) *mysql.MyError
 }
 
-// Accept greets a client and checks its password. On an error the socket is closed.
-func (l *Login) Accept(socket net.Conn) (peer *Peer, err error) {
-	defer func() {
-		if cause := recover(); cause != nil { // go-mysql trusts the lengths in a login packet
-			_ = socket.Close()
-			peer, err = nil, errors.New("malformed login packet")
-		}
-	}()
-	_ = socket.SetDeadline(time.Now().Add(l.Time))
-	g := &gate{Conn: socket, login: l}
-	const utf8GeneralCI = 33
-	conn, err := server.NewServerWithAuth(l.Version, utf8GeneralCI, mysql.AUTH_NATIVE_PASSWORD, nil, l.TLS, g).
-		NewCustomizedConn(g, g, g)
-	if g.refused {
-		return nil, fmt.Errorf("more than %d bytes before login", l.MaxBytes)
-	}
-	if err != nil && len(g.heard) == 0 {
-		return nil, errSilent
-	}
-	if err != nil {
-		return nil, err
-	}
-	g.open, g.heard = true, nil
-	_ = socket.SetDeadline(time.Time{})
-	return &Peer{conn: conn, Conn: conn.Conn.Conn}, nil
-}
+// ErrDenied is a login with an unknown user or a wrong password.
+var ErrDenied = errors.New("access denied")
 
 var errSilent = errors.New("the client sent nothing")
 
@@ -67,91 +49,220 @@ func Refuse(socket net.Conn, code uint16, message string) {
 	_, _ = socket.Write(packet)
 }
 
-// gate stands between go-mysql and the socket during a login. It counts the
-// client's bytes, and checks the password itself: go-mysql cannot check one
-// against a hash, and tells a client when its user is unknown.
-type gate struct {
-	net.Conn
-	server.EmptyHandler
-	login         *Login
-	salt          []byte
-	heard         []byte // what the client has sent
-	open, refused bool
-}
+var lastConnectionID atomic.Uint32
 
-func (g *gate) Read(p []byte) (int, error) {
-	if g.open {
-		return g.Conn.Read(p)
+// Accept greets a client and checks its password. On an error the socket is closed.
+func (l *Login) Accept(socket net.Conn) (*Peer, error) {
+	peer := &Peer{Conn: socket, id: l.ID, status: mysql.SERVER_STATUS_AUTOCOMMIT}
+	if peer.id == 0 {
+		peer.id = lastConnectionID.Add(1)
 	}
-	allowance := g.login.MaxBytes - int64(len(g.heard))
-	if allowance > 0 {
-		n, err := g.Conn.Read(p[:min(int64(len(p)), allowance)])
-		g.heard = append(g.heard, p[:n]...)
-		if announced(g.heard) <= g.login.MaxBytes {
-			return n, err
+	_ = socket.SetDeadline(time.Now().Add(l.Time))
+	attempt := loginAttempt{login: l, peer: peer, salt: []byte(rand.Text()[:saltSize])}
+	if err := attempt.run(); err != nil {
+		if refusal, ok := errors.AsType[*mysql.MyError](err); ok {
+			_ = peer.Refuse(refusal)
 		}
+		_ = socket.Close()
+		return nil, err
 	}
-	g.refused = true
-	return 0, errors.New("login packet too large")
+	_ = socket.SetDeadline(time.Time{})
+	peer.in = bufio.NewReader(peer.Conn)
+	return peer, nil
 }
 
-// announced is how many bytes the frames in a login promise, up to where TLS hides
-// them. go-mysql makes room for a packet as soon as it has read the frame.
-func announced(login []byte) (size int64) {
-	const tlsRequestSize = 32
-	for size+frameSize <= int64(len(login)) {
-		payload := int64(binary.LittleEndian.Uint32(login[size:]) & uint32(mysql.MaxPayloadLen))
-		if size == 0 && payload == tlsRequestSize {
-			break
-		}
-		size += frameSize + payload
-	}
-	return size
+// loginAttempt is the exchange of packets with one client, up to the OK.
+type loginAttempt struct {
+	login *Login
+	peer  *Peer
+	salt  []byte
+	heard int64 // bytes
 }
 
-// Write takes the salt from the greeting, because go-mysql does not export it.
-//
-//	frame (4)  10  version 0  connection id (4)  salt (8)  other (19)  salt (12)
-func (g *gate) Write(p []byte) (int, error) {
-	if g.salt == nil {
-		c := binlog.NewCursor(p)
-		c.Bytes(frameSize + 1 + len(g.login.Version) + 1 + 4)
-		g.salt = bytes.Clone(c.Bytes(8))
-		c.Bytes(19)
-		g.salt = append(g.salt, c.Bytes(12)...)
-	}
-	return g.Conn.Write(p)
-}
+const (
+	saltSize       = 20 // and that of a hash, and of the answer that proves a password
+	tlsRequestSize = 32
+	utf8GeneralCI  = 33
 
-func (*gate) UseDB(string) error                { return nil }
-func (*gate) Validate(plugin string) bool       { return plugin == mysql.AUTH_NATIVE_PASSWORD }
-func (*gate) OnAuthFailure(*server.Conn, error) {}
+	// sessionCapabilities change what statements do, so a connection made for a client must have the client's.
+	sessionCapabilities = mysql.CLIENT_FOUND_ROWS | mysql.CLIENT_IGNORE_SPACE | mysql.CLIENT_INTERACTIVE | mysql.CLIENT_LOCAL_FILES |
+		mysql.CLIENT_MULTI_STATEMENTS | mysql.CLIENT_MULTI_RESULTS | mysql.CLIENT_PS_MULTI_RESULTS
+	// None of these changes the layout of an answer from that of MySQL 5.1, so a Relay can pass any on as it is.
+	offeredCapabilities = sessionCapabilities | mysql.CLIENT_LONG_PASSWORD | mysql.CLIENT_LONG_FLAG | mysql.CLIENT_CONNECT_WITH_DB |
+		mysql.CLIENT_PROTOCOL_41 | mysql.CLIENT_TRANSACTIONS | mysql.CLIENT_SECURE_CONNECTION | mysql.CLIENT_PLUGIN_AUTH |
+		mysql.CLIENT_CONNECT_ATTRS | mysql.CLIENT_PLUGIN_AUTH_LENENC_CLIENT_DATA
+)
 
-func (*gate) GetCredential(string) (server.Credential, bool, error) {
-	return server.Credential{Passwords: []string{"checked by Authenticate"}, AuthPluginName: mysql.AUTH_NATIVE_PASSWORD}, true, nil
-}
-
-func (g *gate) Authenticate(c *server.Conn, _ string, answer []byte) error {
-	const hashSize = 20
-	hash, known := g.login.Hash(c.GetUser())
-	if len(answer) == 0 || string(answer) == "\x00" {
-		if known && len(hash) == 0 {
-			return nil
-		}
-		return server.ErrAccessDeniedNoPassword
+func (a *loginAttempt) run() error {
+	if err := a.peer.send(a.greeting()); err != nil {
+		return errSilent
 	}
-	if !known || len(hash) != hashSize {
-		hash, known = make([]byte, hashSize), false // so that the refusal takes as long
+	payload, err := a.read()
+	if err == nil && len(payload) == tlsRequestSize {
+		payload, err = a.readUnderTLS()
 	}
-	if len(answer) == hashSize && mysql.CompareNativePassword(answer, hash, g.salt) && known {
-		return nil
+	if err != nil {
+		return err
 	}
-	return server.ErrAccessDenied
-}
-
-func (g *gate) OnAuthSuccess(c *server.Conn) error {
-	if _, secure := c.Conn.Conn.(*tls.Conn); g.login.RequireTLS && !secure {
+	a.peer.hello, err = parseHello(payload)
+	if err != nil {
+		return err
+	}
+	if err := a.checkPassword(); err != nil {
+		return err
+	}
+	if _, secure := a.peer.Conn.(*tls.Conn); a.login.RequireTLS && !secure {
 		return mysql.NewError(mysql.ER_ACCESS_DENIED_ERROR, "binlogmend requires TLS: connect with MASTER_SSL=1")
 	}
-	return nil
+	if a.login.Admit != nil {
+		if refusal := a.login.Admit(a.peer); refusal != nil {
+			return refusal
+		}
+	}
+	return a.peer.OK()
+}
+
+// greeting is the server's first packet.
+//
+//	10  version 0  connection id (4)  salt (8) 0  capabilities (2)  collation (1)  status (2)
+//	more capabilities (2)  21  zeros (10)  more salt (12) 0  plugin 0
+func (a *loginAttempt) greeting() []byte {
+	const protocol = 10
+	capabilities := uint32(offeredCapabilities)
+	if a.login.TLS != nil {
+		capabilities |= mysql.CLIENT_SSL
+	}
+	p := append([]byte{protocol}, a.login.Version+"\x00"...)
+	p = binary.LittleEndian.AppendUint32(p, a.peer.id)
+	p = append(append(p, a.salt[:8]...), 0)
+	p = binary.LittleEndian.AppendUint16(p, uint16(capabilities))
+	p = binary.LittleEndian.AppendUint16(append(p, utf8GeneralCI), a.peer.status)
+	p = binary.LittleEndian.AppendUint16(p, uint16(capabilities>>16))
+	p = append(append(p, saltSize+1), make([]byte, 10)...)
+	return append(append(p, a.salt[8:]...), "\x00"+mysql.AUTH_NATIVE_PASSWORD+"\x00"...)
+}
+
+// read takes one packet, and not a byte more: TLS may begin after it.
+func (a *loginAttempt) read() ([]byte, error) {
+	var frame [frameSize]byte
+	n, err := io.ReadFull(a.peer.Conn, frame[:])
+	if n == 0 && a.heard == 0 {
+		return nil, errSilent
+	}
+	if err != nil {
+		return nil, err
+	}
+	size := payloadSize(frame[:])
+	a.peer.sequence = frame[3] + 1
+	a.heard += int64(frameSize + size)
+	if a.heard > a.login.MaxBytes {
+		return nil, fmt.Errorf("more than %d bytes before login", a.login.MaxBytes)
+	}
+	payload := make([]byte, size)
+	_, err = io.ReadFull(a.peer.Conn, payload)
+	return payload, err
+}
+
+func (a *loginAttempt) readUnderTLS() ([]byte, error) {
+	if a.login.TLS == nil {
+		return nil, mysql.NewError(mysql.ER_HANDSHAKE_ERROR, "binlogmend offers no TLS: set tls.cert and tls.key")
+	}
+	secured := tls.Server(a.peer.Conn, a.login.TLS)
+	if err := secured.Handshake(); err != nil {
+		return nil, err
+	}
+	a.peer.Conn = secured
+	return a.read()
+}
+
+// checkPassword takes as long, and says the same, for an unknown user as for a wrong password.
+func (a *loginAttempt) checkPassword() error {
+	proof, err := a.proof()
+	if err != nil {
+		return err
+	}
+	hash, known := a.login.Hash(a.peer.User())
+	withPassword, right := "NO", len(hash) == 0
+	if len(proof) > 0 && string(proof) != "\x00" {
+		if len(hash) != saltSize {
+			hash, known = make([]byte, saltSize), false
+		}
+		withPassword, right = "YES", len(proof) == saltSize && mysql.CompareNativePassword(proof, hash, a.salt)
+	}
+	if known && right {
+		return nil
+	}
+	return errors.Join(ErrDenied, mysql.NewDefaultError(mysql.ER_ACCESS_DENIED_ERROR, a.peer.User(), a.peer.RemoteAddr().String(), withPassword))
+}
+
+// proof is the client's native answer to the salt. One that began with another plugin is asked again.
+func (a *loginAttempt) proof() ([]byte, error) {
+	if plugin := a.peer.hello.plugin; plugin == "" || plugin == mysql.AUTH_NATIVE_PASSWORD {
+		return a.peer.hello.proof, nil
+	}
+	if err := a.peer.send([]byte("\xfe" + mysql.AUTH_NATIVE_PASSWORD + "\x00" + string(a.salt) + "\x00")); err != nil {
+		return nil, err
+	}
+	return a.read()
+}
+
+// hello is a client's answer to the greeting. Its capabilities announce the parts in
+// brackets, but clients that know MySQL 5.1 to ignore those may leave them out all the same.
+//
+//	capabilities (4)  largest packet (4)  collation (1)  zeros (23)  user 0
+//	size  proof of the password  [database 0]  [plugin 0]  [size  attributes]
+type hello struct {
+	capabilities           uint32
+	collation              byte
+	user, database, plugin string
+	proof                  []byte
+	library, program       string // two of the attributes
+}
+
+func parseHello(payload []byte) (h hello, err error) {
+	c := binlog.NewCursor(payload)
+	has := func(capability uint32) bool { return h.capabilities&capability == capability }
+	terminated := func() string {
+		text, _, found := bytes.Cut(payload[c.Offset():], []byte{0})
+		c.Bytes(len(text))
+		if found {
+			c.Byte()
+		}
+		return string(text)
+	}
+	h.capabilities = uint32(c.Uint(4))
+	c.Bytes(4)
+	h.collation = c.Byte()
+	c.Bytes(23)
+	h.user = terminated()
+	if has(mysql.CLIENT_PLUGIN_AUTH_LENENC_CLIENT_DATA) {
+		h.proof = c.Bytes(c.Count())
+	} else {
+		h.proof = c.Bytes(int(c.Byte()))
+	}
+	if c.Short() || !has(mysql.CLIENT_PROTOCOL_41|mysql.CLIENT_SECURE_CONNECTION) {
+		return hello{}, mysql.NewError(mysql.ER_HANDSHAKE_ERROR, "Bad handshake: a malformed login packet, or a client from before MySQL 4.1")
+	}
+	if has(mysql.CLIENT_CONNECT_WITH_DB) {
+		h.database = terminated()
+	}
+	if has(mysql.CLIENT_PLUGIN_AUTH) {
+		h.plugin = terminated()
+	}
+	if has(mysql.CLIENT_CONNECT_ATTRS) {
+		h.readAttributes(c.Bytes(c.Count()))
+	}
+	return h, nil
+}
+
+func (h *hello) readAttributes(pairs []byte) {
+	for c := binlog.NewCursor(pairs); c.Offset() < len(pairs); {
+		name, value := string(c.Bytes(c.Count())), string(c.Bytes(c.Count()))
+		switch name {
+		case "_client_name":
+			h.library = value
+		case "program_name":
+			h.program = value
+		}
+	}
 }

@@ -114,6 +114,32 @@ func TestWhoGetsIn(t *testing.T) {
 	}
 }
 
+func TestALoginMayLeaveOutWhatItsFlagsAnnounce(t *testing.T) {
+	const withDatabasePluginAndAttributes = "\x0d\xa2\x18\x00"
+	for _, rest := range []string{"", "\x00", "\x00\x00", "\x00mysql_native_password", "\x00mysql_native_password\x00"} {
+		if _, err := accept(t, newLogin(), packets(1, withDatabasePluginAndAttributes+loginPayload("guest", "")[4:]+rest)); err != nil {
+			t.Errorf("a login that ends with %q: %v", rest, err)
+		}
+	}
+}
+
+func TestAClientThatBeginsWithAnotherPluginIsAskedAgain(t *testing.T) {
+	socket, err := net.Dial("unix", host(t, newLogin(), func(*wire.Peer) {}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = socket.Close() }()
+	skipPacket(socket)
+	_, _ = socket.Write(packets(1, "\x05\xa2\x08\x00"+loginPayload("repl", strings.Repeat("x", 32))[4:]+"caching_sha2_password\x00"))
+	request := make([]byte, 4+len("\xfemysql_native_password\x00")+21)
+	_, _ = io.ReadFull(socket, request)
+	salt := request[len(request)-21 : len(request)-1]
+	_, _ = socket.Write(packets(3, string(mysql.CalcNativePassword(salt, []byte("secret")))))
+	if answer, _ := io.ReadAll(socket); !bytes.HasPrefix(answer, []byte{7, 0, 0, 4, mysql.OK_HEADER}) {
+		t.Errorf("after %q it says %q", request, answer)
+	}
+}
+
 func TestAWrongPasswordAndAnUnknownUserLookAlike(t *testing.T) {
 	address := host(t, newLogin(), func(*wire.Peer) {})
 	for _, password := range []string{"wrong", ""} {
