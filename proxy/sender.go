@@ -22,6 +22,7 @@ type sender struct {
 	mu            sync.Mutex // the clock's turn comes between batches, and so between transactions
 	writer        *wire.EventWriter
 	cursor        *detour.Cursor
+	pieces        detour.Pieces
 	warnedOfDrift bool
 	finished      bool
 }
@@ -135,8 +136,10 @@ func (o *sender) write(step *detour.Step, format *binlog.Format, events stream.E
 		o.warnOfDrift(step)
 		return nil
 	}
-	if step.Split() {
+	if step.Split() && !o.session.server {
 		o.warnOfDrift(step)
+		o.pieces.Begin(step.Start, format.Checksum)
+		return o.writePieces(events, has)
 	}
 	if events.Spilled != nil {
 		o.writer.Copy(events.After(has).Reader())
@@ -144,6 +147,27 @@ func (o *sender) write(step *detour.Step, format *binlog.Format, events stream.E
 	}
 	o.writer.Events(events.Bytes[has:])
 	return nil
+}
+
+// writePieces is write for a client that is no server, and a unit with a split.
+func (o *sender) writePieces(events stream.Events, has uint64) error {
+	send := func(offset uint64, e binlog.Event) {
+		placed := o.pieces.Place(e)
+		if offset >= has {
+			o.writer.Events(placed)
+		}
+	}
+	if events.Spilled == nil {
+		for offset, e := range binlog.Events(events.Bytes) {
+			send(uint64(offset), e)
+		}
+		return nil
+	}
+	spilled := binlog.NewScanner(events.Reader())
+	for offset, e := range spilled.Events() {
+		send(offset, e)
+	}
+	return spilled.Err()
 }
 
 // warnOfDrift logs, once, that the lengths sent to a client no longer add up to true positions.

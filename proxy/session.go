@@ -2,23 +2,22 @@ package proxy
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/netip"
 	"runtime/debug"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"binlogmend/config"
 	"binlogmend/internal/mysql/wire"
-	"binlogmend/internal/primary"
 )
-
-// commandTime is how long a client may be silent between its login and its dump.
-const commandTime = time.Minute
 
 // session is one client's connection, from its login to its dump.
 type session struct {
@@ -28,12 +27,19 @@ type session struct {
 	account config.Account
 	log     *slog.Logger
 	entry   *rosterEntry
+	guest   guest
 	handshake
+	factsTaken time.Time
+
+	end     context.CancelFunc // for a KILL
+	dumping atomic.Bool
 }
 
 func (p *Proxy) serve(ctx context.Context, socket net.Conn) {
 	s := &session{proxy: p, socket: socket, log: p.log.With("replica", socket.RemoteAddr().String())}
+	ctx, s.end = context.WithCancel(ctx)
 	defer func() {
+		s.end()
 		_ = socket.Close()
 		if cause := recover(); cause != nil { // one replica's trouble must not be every replica's
 			s.log.Error("dropped a replica after an internal error; please report it", "cause", fmt.Sprint(cause), "stack", string(debug.Stack()))
@@ -43,46 +49,50 @@ func (p *Proxy) serve(ctx context.Context, socket net.Conn) {
 	defer unwatch()
 
 	// A replica retries a failed login, but gives up after a failed query. So it is turned away here.
-	facts, err := p.facts(ctx)
-	if err != nil {
-		wire.Refuse(socket, mysql.ER_UNKNOWN_ERROR, "binlogmend cannot reach its primary; its log says why")
+	s.refreshFacts(ctx)
+	if s.facts == nil {
+		wire.Refuse(socket, errPrimaryAway.Code, errPrimaryAway.Message)
 		return
 	}
-	if !s.logIn(facts) {
+	defer s.guest.close()
+	defer p.sessions.remove(s)
+	if !s.logIn(ctx) {
 		return
 	}
 	s.entry = p.roster.add(s.peer.User(), socket.RemoteAddr().String())
 	defer p.roster.remove(s.entry)
-	s.handshake = handshake{facts: facts}
-	if request, ok := s.awaitDump(); ok && unwatch() {
+	if request, ok := s.awaitDump(ctx); ok && unwatch() {
+		s.dumping.Store(true)
 		s.dump(ctx, request)
 	}
 }
 
-func (s *session) logIn(facts *primary.Facts) bool {
-	cfg := s.proxy.config.Load()
-	from, _ := netip.ParseAddrPort(s.socket.RemoteAddr().String()) // what is no IP address lies in no range
-	user, why := "", ""                                            // the client must not learn why
-	login := wire.Login{
-		Version: facts.Greeting, TLS: cfg.TLS, RequireTLS: cfg.RequireTLS,
-		Time: cfg.Limits.LoginTime, MaxBytes: cfg.Limits.LoginPacket,
-		Hash: func(name string) ([]byte, bool) {
-			user, why = name, "no such user in accounts"
-			for _, account := range cfg.Accounts {
-				if account.User != name {
-					continue
-				}
-				why = "the address is not in the account's from"
-				if account.Allows(from.Addr().Unmap()) {
-					s.account, why = account, "wrong password"
-					return account.Hash, true
-				}
-			}
-			return nil, false
-		},
+// refreshFacts keeps those of a connection that stays for hours current. If there are no newer, the old ones stay.
+func (s *session) refreshFacts(ctx context.Context) {
+	const maxAge = 2 * time.Second
+	if time.Since(s.factsTaken) > maxAge {
+		if facts, err := s.proxy.facts(ctx); err == nil {
+			s.facts = facts
+		}
+		s.factsTaken = time.Now()
 	}
-	var err error
-	s.peer, err = login.Accept(s.socket)
+	s.primaryAway = !s.proxy.health.status().Reachable
+}
+
+func (s *session) logIn(ctx context.Context) bool {
+	cfg := s.proxy.config.Load()
+	user, why := "", "" // the client must not learn why
+	login := wire.Login{
+		Version: s.facts.Greeting, ID: s.proxy.sessions.newID(), TLS: cfg.TLS, RequireTLS: cfg.RequireTLS,
+		Time: cfg.Limits.LoginTime, MaxBytes: cfg.Limits.LoginPacket,
+		Hash: func(name string) (hash []byte, found bool) {
+			user = name
+			s.account, found, why = s.findAccount(cfg, name)
+			return s.account.Hash, found
+		},
+		Admit: func(peer *wire.Peer) *mysql.MyError { return s.admit(ctx, peer, cfg) },
+	}
+	_, err := login.Accept(s.socket)
 	if err == nil {
 		return true
 	}
@@ -91,11 +101,45 @@ func (s *session) logIn(facts *primary.Facts) bool {
 		return false
 	}
 	s.proxy.refusedLogins.Add(1)
-	if !strings.Contains(err.Error(), "Access denied") {
+	if !errors.Is(err, wire.ErrDenied) {
 		why = fmt.Sprintf("%.300s", err) + tlsHint(err)
 	}
 	s.log.Warn("refused a login", "user", fmt.Sprintf("%.80s", user), "cause", why)
 	return false
+}
+
+// findAccount also says why the login has failed, should it do so.
+func (s *session) findAccount(cfg *config.Config, user string) (account config.Account, found bool, why string) {
+	i := slices.IndexFunc(cfg.Accounts, func(a config.Account) bool { return a.User == user })
+	if i < 0 {
+		return config.Account{}, false, "no such user in accounts"
+	}
+	from, _ := netip.ParseAddrPort(s.socket.RemoteAddr().String()) // what is no IP address lies in no range
+	if !cfg.Accounts[i].Allows(from.Addr()) {
+		return config.Account{}, false, "the address is not in the account's from"
+	}
+	return cfg.Accounts[i], true, "wrong password"
+}
+
+// admit takes in a client whose password is right. With queries: true, the primary decides on the database that it names.
+func (s *session) admit(ctx context.Context, peer *wire.Peer, cfg *config.Config) *mysql.MyError {
+	password, queries := s.account.Queries()
+	s.peer, peer.LongCommands = peer, queries
+	_, port, _ := net.SplitHostPort(s.socket.LocalAddr().String())
+	s.login = clientLogin{
+		id: peer.ID(), port: port, database: peer.Database(),
+		program: peer.Program(), interactive: peer.Interactive(), likeAServer: peer.LikeAServer(),
+	}
+	s.guest = guest{allowed: queries, primary: s.proxy.setup.Primary, peer: peer, login: peer.AsGuest(password), stallTime: cfg.Limits.StallTime}
+	s.proxy.sessions.add(s)
+	if !queries || peer.Database() == "" || s.primaryAway {
+		return nil
+	}
+	err := s.guest.open(ctx)
+	if code := wire.Code(err); code == mysql.ER_BAD_DB_ERROR || code == mysql.ER_DBACCESS_DENIED_ERROR {
+		return primaryFailed(err).refusal
+	}
+	return nil // any other failure comes again with the first statement that needs the primary
 }
 
 // tlsHint adds the fix to those errors of crypto/tls that do not suggest one. They have no types.
@@ -107,50 +151,4 @@ func tlsHint(err error) string {
 		return "; the replica may not trust tls.cert: see its Last_IO_Error and its MASTER_SSL_CA"
 	}
 	return ""
-}
-
-// awaitDump answers commands until the one that asks for the binlog.
-func (s *session) awaitDump() (wire.DumpRequest, bool) {
-	for {
-		_ = s.socket.SetDeadline(time.Now().Add(commandTime))
-		code, payload, err := s.peer.Command()
-		if err != nil || code == mysql.COM_QUIT {
-			return wire.DumpRequest{}, false
-		}
-		switch code {
-		case mysql.COM_QUERY:
-			err = s.query(string(payload))
-		case mysql.COM_PING, mysql.COM_INIT_DB, mysql.COM_REGISTER_SLAVE:
-			err = s.peer.OK()
-		case mysql.COM_BINLOG_DUMP, mysql.COM_BINLOG_DUMP_GTID:
-			if code == mysql.COM_BINLOG_DUMP_GTID || s.wantsGTID {
-				_ = s.peer.Fail(mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG, s.stopped(errGTID))
-				return wire.DumpRequest{}, false
-			}
-			request, malformed := wire.ParseDumpRequest(payload)
-			if malformed == nil {
-				s.conclude(s.peer, request)
-				_ = s.socket.SetDeadline(time.Time{})
-				return request, true
-			}
-			err = s.peer.Fail(mysql.ER_MALFORMED_PACKET, malformed.Error())
-		default:
-			err = s.peer.Fail(mysql.ER_UNKNOWN_COM_ERROR, "binlogmend serves only replication")
-		}
-		if err != nil {
-			return wire.DumpRequest{}, false
-		}
-	}
-}
-
-func (s *session) query(text string) error {
-	result, refusal := s.answer(text)
-	if refusal == errHalfHandshake {
-		return refusal
-	}
-	if refusal != nil {
-		s.log.Debug("did not answer a query", "error", refusal.Code) // its text could hold a password
-		return s.peer.Fail(refusal.Code, refusal.Message)
-	}
-	return s.peer.Send(result)
 }

@@ -108,7 +108,8 @@ func TestMalformedPacketsEndOnlyTheirOwnConnection(t *testing.T) {
 			socket, packet[3] = conn.Conn.Conn, 0
 			_ = socket.SetDeadline(time.Now().Add(testbed.Patience))
 		}
-		_, _ = socket.Write(packet) // it may have been dropped already
+		_, _ = socket.Write(packet)            // it may have been dropped already
+		_ = socket.(*net.TCPConn).CloseWrite() // some commands have no answer
 		_, _ = socket.Read(make([]byte, 512))
 		_ = socket.Close()
 	}
