@@ -53,7 +53,7 @@ func (r *Rewriter) gather() (*reading.Statement, error) {
 	s := &reading.Statement{
 		Transaction: r.tx.Start, Start: r.stmt.finding.At.Offset,
 		Timestamp: r.stmt.finding.Timestamp, Tables: slices.Clone(l.tables), Key: r.stmt.finding.Key,
-		Remapped: len(l.mapIDs) > len(l.tables),
+		Maps: len(l.mapIDs),
 	}
 	count, size, err := r.measure()
 	if err != nil {

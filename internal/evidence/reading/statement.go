@@ -24,7 +24,7 @@ type Statement struct {
 	// They are logged, so they hold no row values.
 	Notes []string
 
-	Remapped       bool   // some table has more than one Table_map
+	Maps           int    // how many Table_maps it has: a table has one for each time that it is locked
 	BeginTimestamp uint32 // of its BEGIN; 0 if the log has none
 	BeginSeconds   int32  // from that to the commit, by the server's own clock
 
