@@ -34,7 +34,12 @@ func (c *connection) close() {
 }
 
 func (c *connection) run(sql string) error {
-	err := c.session.Exec(sql)
+	var err error
+	if strings.HasPrefix(sql, elsewhere) {
+		err = c.primary.Exec("USE "+database, sql)
+	} else {
+		err = c.session.Exec(sql)
+	}
 	end, _ := c.primary.Position() // if the server is gone, err says so
 	c.script = append(c.script, fmt.Sprintf("%s; -- error %d, logged up to %d", sql, testbed.ErrorCode(err), end.Offset))
 	return err
@@ -51,6 +56,11 @@ var mistakes = []int{0, mysql.ER_PARSE_ERROR, mysql.ER_BAD_FIELD_ERROR, mysql.ER
 
 // try runs statements that may fail.
 func (c *connection) try(statements []string) {
+	if c.primary.Flavor != testbed.Legacy { // DDL would wait for the transaction
+		isElsewhere := func(sql string) bool { return strings.HasPrefix(sql, elsewhere) }
+		others := slices.DeleteFunc(slices.Clone(statements), func(sql string) bool { return !isElsewhere(sql) })
+		statements = append(slices.DeleteFunc(statements, isElsewhere), others...)
+	}
 	for i := 0; i < len(statements); i++ {
 		err := c.run(statements[i])
 		if code := testbed.ErrorCode(err); err != nil && slices.Contains(mistakes, code) && (code == 0 || !c.world.has(laterDDL)) {

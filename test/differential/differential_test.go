@@ -78,7 +78,7 @@ func live(t *testing.T, w *world, primary *testbed.Server) tally {
 	r := newReplay(t, w, primary)
 	defer r.close()
 	for i := range rounds {
-		c.mustRun(fmt.Sprint("SET timestamp = ", 1_300_000_000+i))
+		c.mustRun("SET timestamp = " + w.timestamp(i))
 		c.try(w.round())
 		c.try(w.change())
 		if w.chance(10) {

@@ -84,6 +84,11 @@ func TestDDLOvertakesATransaction(t *testing.T) {
 	s.must("COMMIT")
 	s.mustJudge("from another connection")
 
-	s.must("SET timestamp = " + primary.MustValue(t, "SELECT UNIX_TIMESTAMP() + 1") + " | INSERT INTO t0 VALUES (3, 3)")
+	s.must("SET timestamp = UNIX_TIMESTAMP() + 600 | INSERT INTO t0 VALUES (3, 3) | SET timestamp = DEFAULT")
+	s.mustJudge("ahead of the clock")
+
+	overtaken := primary.MustValue(t, "SELECT UNIX_TIMESTAMP()")
+	testbed.Eventually(t, "the next second", func() bool { return primary.MustValue(t, "SELECT UNIX_TIMESTAMP()") != overtaken })
+	s.must("INSERT INTO t0 VALUES (4, 4)")
 	s.mustJudge("")
 }

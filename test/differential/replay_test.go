@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"binlogmend/config"
+	"binlogmend/internal/evidence/schema"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/setup"
 	"binlogmend/internal/stream"
@@ -34,12 +35,12 @@ func (n tally) String() string {
 
 // replay takes a world's binlog, damaged, through the product.
 type replay struct {
-	t         *testing.T
-	world     *world
-	setup     *setup.Setup
-	assembler *stream.Assembler
-	next      binlog.Position
-	begun     bool
+	t      *testing.T
+	world  *world
+	setup  *setup.Setup
+	driver *stream.Driver
+	next   binlog.Position
+	begun  bool
 
 	unjudged []logged                   // the original of what is being repaired
 	findings map[uint64]rewrite.Finding // by the statement's start
@@ -56,13 +57,18 @@ func newReplay(t *testing.T, w *world, primary *testbed.Server) *replay {
 			r.findings[f.At.Offset] = *f
 		}
 	}
-	judge.Evidence = func(from binlog.Position) stream.Evidence { return crossExamined{r.setup.Judge.Evidence(from), r} }
-	r.assembler = stream.NewAssembler(judge, r.next)
+	catalog := schema.New(r.setup.Primary, r.setup.Log)
+	if w.seed%2 == 1 { // as in serve; the others search for DDL, as scan and fix do
+		catalog.TrustReaders()
+	}
+	judge.Evidence = func(from binlog.Position) stream.Evidence { return crossExamined{catalog.Evidence(from), r} }
+	judge.Singly = true
+	r.driver = stream.NewDriver(judge, r.next, r.checkBatch)
 	return r
 }
 
 func (r *replay) close() {
-	r.assembler.Close()
+	r.driver.Close()
 	r.setup.Close()
 }
 
@@ -74,17 +80,7 @@ func (r *replay) catchUp() {
 	for _, e := range damage(r.t, original, func(name string) bool {
 		return slices.ContainsFunc(r.world.tables, func(t *table) bool { return t.name == name && t.damaged })
 	}) {
-		taken, err := r.assembler.Add(r.t.Context(), e)
-		if err != nil || !taken {
-			r.t.Fatalf("an event was not taken: %v", err)
-		}
-		batch := r.assembler.Batch()
-		for i := range batch.Units {
-			n, _ := slices.BinarySearchFunc(r.unjudged, batch.Units[i].End, func(l logged, end uint64) int { return int(l.start) - int(end) })
-			r.checkUnit(batch, &batch.Units[i], r.unjudged[:n])
-			r.unjudged = r.unjudged[n:]
-		}
-		r.assembler.Clear()
+		testbed.Must(r.t, r.driver.Add(r.t.Context(), e))
 	}
 	if len(r.unjudged) > 0 {
 		r.t.Fatalf("the statement at %d was never judged", r.unjudged[0].start)
@@ -102,13 +98,23 @@ func (r *replay) fetch() (events []binlog.Event) {
 		}
 		testbed.Must(r.t, err)
 		if !r.begun {
-			r.assembler.BeginFile(dump.At(), dump.Format())
+			testbed.Must(r.t, r.driver.Begin(r.t.Context(), dump.At(), dump.Format()))
 			r.begun = true
 		}
 		if e.LogPos() != 0 {
 			events, r.next.Offset = append(events, bytes.Clone(e)), uint64(e.LogPos())
 		}
 	}
+}
+
+func (r *replay) checkBatch(batch *stream.Batch) error {
+	for i := range batch.Units {
+		u := &batch.Units[i]
+		n, _ := slices.BinarySearchFunc(r.unjudged, u.End, func(l logged, end uint64) int { return int(l.start) - int(end) })
+		r.checkUnit(batch, u, r.unjudged[:n])
+		r.unjudged = r.unjudged[n:]
+	}
+	return nil
 }
 
 func (r *replay) checkUnit(batch *stream.Batch, u *stream.Unit, truth []logged) {

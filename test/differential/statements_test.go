@@ -7,7 +7,10 @@ import (
 	"strings"
 )
 
-const autocommitOff = "SET autocommit = 0"
+const (
+	autocommitOff = "SET autocommit = 0"
+	elsewhere     = "/* on another connection */ "
+)
 
 var client = scope{after: -1}
 
@@ -23,17 +26,15 @@ func (w *world) round() (sql []string) {
 		}
 	}
 	switch {
-	case w.risks(lockTables, 70):
-		var locks []string
-		for _, t := range w.tables {
-			locks = append(locks, t.name+" WRITE")
-			if w.has(views) {
-				locks = append(locks, "v"+t.name+" WRITE")
-			}
-		}
-		sql = append(sql, pick(w, autocommitOff, autocommitOff, "SET autocommit = 1"), "LOCK TABLES "+strings.Join(locks, ", "))
+	case w.risks(hiddenTables, 60):
 		several()
-		return append(sql, "COMMIT", "UNLOCK TABLES", "SET autocommit = 1")
+		return w.underLocks(w.hideAmong(sql))
+	case w.risks(lockTables, 70):
+		several()
+		return w.underLocks(sql)
+	case w.risks(clocks, 40):
+		several()
+		return slices.Concat([]string{"BEGIN"}, sql, w.overtake(), []string{"COMMIT"})
 	case w.risks(transactions, 70), w.risks(savepoints, 50):
 		sql = append(sql, "BEGIN")
 		several()
@@ -43,6 +44,50 @@ func (w *world) round() (sql []string) {
 		return append(sql, pick(w, "COMMIT", "COMMIT", "COMMIT", "ROLLBACK"))
 	}
 	return []string{w.statement()}
+}
+
+// timestamp is the session's in a round. Most worlds live in the past.
+func (w *world) timestamp(round int) string {
+	if w.has(clocks) {
+		return pick(w, "DEFAULT", "UNIX_TIMESTAMP(SYSDATE()) + 600", "UNIX_TIMESTAMP(SYSDATE()) + 600", "UNIX_TIMESTAMP(SYSDATE()) - 600")
+	}
+	return strconv.Itoa(1_300_000_000 + round)
+}
+
+// overtake has another connection change a trigger while a transaction is open, and perhaps sets the clock right before the commit.
+func (w *world) overtake() (sql []string) {
+	for _, ddl := range w.replaceTrigger() {
+		sql = append(sql, elsewhere+ddl)
+	}
+	if w.chance(30) {
+		sql = append(sql, "SET timestamp = DEFAULT")
+	}
+	return sql
+}
+
+func (w *world) underLocks(statements []string) []string {
+	var locks []string
+	for _, t := range w.tables {
+		locks = append(locks, t.name+" WRITE")
+		if w.has(views) {
+			locks = append(locks, "v"+t.name+" WRITE")
+		}
+	}
+	begin := []string{pick(w, autocommitOff, autocommitOff, "SET autocommit = 1"), "LOCK TABLES " + strings.Join(locks, ", ")}
+	end := []string{"COMMIT", "UNLOCK TABLES", "SET autocommit = 1"}
+	if w.has(hiddenTables) {
+		for _, t := range w.tables {
+			end = append(end, "DROP TEMPORARY TABLE IF EXISTS "+t.name)
+		}
+	}
+	return slices.Concat(begin, statements, end)
+}
+
+// hideAmong makes a temporary table with the name of one that triggers may write, before some statements or between them.
+func (w *world) hideAmong(statements []string) []string {
+	t := pick(w, w.tables[1:]...)
+	create := fmt.Sprintf("CREATE TEMPORARY TABLE %s (%s VARCHAR(30)) ENGINE=%s", t.name, strings.Join(t.columns, " VARCHAR(30), "), pick(w, "InnoDB", "MyISAM"))
+	return slices.Insert(statements, pick(w, 0, 0, w.IntN(len(statements))), create)
 }
 
 func (w *world) statement() string {

@@ -37,6 +37,8 @@ const (
 	mixed    = "ALTER TABLE t0 ENGINE=InnoDB | INSERT INTO t1 VALUES (2, 5) | CREATE PROCEDURE p(k INT) INSERT INTO t0 VALUES (k, k) | " + shadow
 	// Without a DELETE trigger, most rows could also come from a REPLACE, which logs an update or no row.
 	noReplace = " | CREATE TRIGGER z BEFORE DELETE ON t0 FOR EACH ROW SET @gone = 1"
+	hidesT1   = "CREATE TEMPORARY TABLE t1 (id INT, v INT) ENGINE=InnoDB | "
+	widensT0  = "ALTER TABLE t0 ADD w INT | "
 	locked    = autocommitOff + " | LOCK TABLES t0 WRITE, t1 WRITE | "
 )
 
@@ -86,6 +88,16 @@ var traps = []struct{ name, columns, engine, setup, statements string }{
 	{"CALL", keyed, "InnoDB", "CREATE PROCEDURE p() INSERT INTO t2 VALUES (5, 5) | " + onInsert + "BEGIN CALL p(); " + copies + "; END", "INSERT INTO t0 VALUES (1, 1)"},
 	{"a replaced trigger", keyed, "InnoDB", shadow, "INSERT INTO t0 VALUES (1, 1) | DROP TRIGGER x | " + onInsert + "INSERT INTO t1 VALUES (NEW.id, NEW.id), (0, 0) | INSERT INTO t0 VALUES (2, 3) | " +
 		"DROP TRIGGER x | " + shadow},
+	{"a temporary table in place of a trigger's", keyed, "InnoDB", "CREATE TRIGGER x BEFORE INSERT ON t0 FOR EACH ROW " + copies,
+		locked + hidesT1 + "INSERT INTO t0 VALUES (1, 10), (2, 20) | COMMIT | UNLOCK TABLES"},
+	{"that is locked only for the trigger", keyed, "InnoDB", "CREATE TRIGGER x BEFORE INSERT ON t0 FOR EACH ROW " + copies,
+		"LOCK TABLES t0 WRITE | " + hidesT1 + "INSERT INTO t0 VALUES (1, 10), (2, 20) | UNLOCK TABLES"},
+	{"that hides the first of two", keyed, "InnoDB", widensT0 + onInsert + "BEGIN " + copies + "; INSERT INTO t2 VALUES (NEW.id, NEW.v); END",
+		"LOCK TABLES t0 WRITE | " + hidesT1 + "INSERT INTO t0 VALUES (1, 1, 1) | UNLOCK TABLES"},
+	{"that comes between statements", keyed, "InnoDB", widensT0 + onInsert + "BEGIN " + copies + "; INSERT INTO t2 VALUES (NEW.id, NEW.v); END",
+		autocommitOff + " | LOCK TABLES t0 WRITE | INSERT INTO t0 VALUES (1, 1, 1) | " + hidesT1 + "INSERT INTO t0 VALUES (2, 2, 2) | COMMIT | UNLOCK TABLES"},
+	{"that a function makes", keyed, "InnoDB", "CREATE TRIGGER x BEFORE INSERT ON t0 FOR EACH ROW " + copies + " | CREATE FUNCTION f() RETURNS INT BEGIN " +
+		"CREATE TEMPORARY TABLE t1 (id INT, v INT); INSERT INTO t0 VALUES (1, 10), (2, 20); RETURN 1; END", "DO f()"},
 	{"a key that came later", "id INT, v INT", "InnoDB", shadow, "INSERT INTO t0 VALUES (1, 1), (1, 1) | DELETE FROM t1 | ALTER TABLE t1 ADD PRIMARY KEY (id)"},
 }
 

@@ -27,7 +27,7 @@ func trueReading(s *reading.Statement, truth logged) *reading.Statement {
 	return &only
 }
 
-// crossExamined first asks the product's witness whether the true reading alone is possible. A false
+// crossExamined first asks the product's evidence whether the true reading alone is possible. A false
 // rule then shows at once, and not only in the rare statement where just one other reading is left.
 type crossExamined struct {
 	stream.Evidence

@@ -33,6 +33,8 @@ const (
 	calls        hazard = "CALL"
 	views        hazard = "views"
 	temporaries  hazard = "temporary tables"
+	hiddenTables hazard = "temporary tables that hide others"
+	clocks       hazard = "SET TIMESTAMP and DDL that overtakes"
 	savepoints   hazard = "savepoints"
 	newTriggers  hazard = "replaced triggers"
 	laterDDL     hazard = "later DDL"
@@ -41,18 +43,20 @@ const (
 var hazards = []hazard{
 	nullKeys, foreignKeys, merge, weakWrites, myISAM, mixedEngines, autoIDs, timestamps, setNew, conversions, functions, lockTables,
 	transactions, noOps, ignores, multiTable, branches, handlers, calls, views, temporaries, savepoints, newTriggers, laterDDL,
+	hiddenTables, clocks,
 }
 
 // companions are the hazards without which one can seldom do harm.
 var companions = map[hazard][]hazard{
-	foreignKeys: {ignores, weakWrites},
-	merge:       {weakWrites, functions},
-	myISAM:      {lockTables, handlers},
-	lockTables:  {mixedEngines, functions, calls},
-	temporaries: {lockTables},
-	multiTable:  {myISAM, mixedEngines},
-	handlers:    {functions, calls},
-	views:       {functions},
+	foreignKeys:  {ignores, weakWrites},
+	merge:        {weakWrites, functions},
+	myISAM:       {lockTables, handlers},
+	lockTables:   {mixedEngines, functions, calls},
+	temporaries:  {lockTables},
+	hiddenTables: {lockTables, myISAM},
+	multiTable:   {myISAM, mixedEngines},
+	handlers:     {functions, calls},
+	views:        {functions},
 }
 
 // world is one random database. All that it makes follows from its seed.

@@ -59,13 +59,13 @@ func newMachine(s *setting) *machine {
 	return &b.machine
 }
 
-// clientWrites lets a client write a row of any table with one verb.
+// clientWrites lets a client write a row with one verb.
 func (b *builder) clientWrites(v verb) {
 	start := b.either(top)
-	for i := range b.Tables {
-		b.skip(b.write(start, v, write{table: int32(i), save: -1}), top)
+	for _, table := range b.clientTables() {
+		b.skip(b.write(start, v, write{table: table, save: -1}), top)
 	}
-	if b.carriesOn && (v == updates || v == deletes) {
+	if b.outlivesFailure && (v == updates || v == deletes) {
 		for at := start + 1; int(at) < len(b.nodes); at++ {
 			b.skip(at, start)
 		}
@@ -103,13 +103,13 @@ func (b *builder) write(at int32, v verb, w write) int32 {
 		return b.row(b.before(at, &w, binlog.Insert), w, binlog.Insert, binlog.Insert)
 	case insertsSome:
 		at = b.before(at, &w, binlog.Insert)
-		return b.either(at, b.row(at, w, binlog.Insert, binlog.Insert))
+		return b.either(b.withoutRow(at), b.row(at, w, binlog.Insert, binlog.Insert))
 	case updates:
 		at = b.before(at, &w, binlog.Update)
-		return b.either(at, b.row(at, w, binlog.Update, binlog.Update), b.rowless(at, w, binlog.Update))
+		return b.either(b.withoutRow(at), b.row(at, w, binlog.Update, binlog.Update), b.rowless(at, w, binlog.Update))
 	case deletes:
 		at = b.before(at, &w, binlog.Delete)
-		return b.either(at, b.row(at, w, binlog.Delete, binlog.Delete))
+		return b.either(b.withoutRow(at), b.row(at, w, binlog.Delete, binlog.Delete))
 	}
 	at = b.either(b.before(at, &w, binlog.Insert))
 	removal := write{table: w.table, free: w.free, save: -1}
@@ -142,7 +142,15 @@ func (b *builder) row(at int32, w write, logged, change binlog.Change) int32 {
 
 // rowless runs the AFTER triggers of a write that changed nothing.
 func (b *builder) rowless(at int32, w write, change binlog.Change) int32 {
-	return b.fire(at, firing{write: &w, change: change, register: -1})
+	return b.fire(b.withoutRow(at), firing{write: &w, change: change, register: -1})
+}
+
+// withoutRow gives the node from which a write goes on if it logs no row.
+func (b *builder) withoutRow(at int32) int32 {
+	if b.plainOnly && len(b.inUse) == 1 {
+		return b.node() // nothing leads there
+	}
+	return at
 }
 
 func (b *builder) fire(at int32, f firing) int32 {
@@ -162,10 +170,7 @@ func (b *builder) fire(at int32, f firing) int32 {
 func (b *builder) step(at int32, s step, f firing) int32 {
 	w := write{table: int32(b.find(s.table)), free: f.free, save: -1}
 	if s.verb == insertsPlainly {
-		for _, values := range s.rows {
-			at = b.insert(at, w.table, b.copies(s, values, f), f)
-		}
-		return at
+		return b.insertAll(at, w.table, s, f)
 	}
 	at = b.either(at)
 	if s.verb == upserts {
@@ -176,14 +181,29 @@ func (b *builder) step(at int32, s step, f firing) int32 {
 	return b.either(at)
 }
 
+// insertAll is a trigger's plain insert, which logs each of its rows unless the table is hidden.
+func (b *builder) insertAll(start, table int32, s step, f firing) int32 {
+	optional := b.mayBeHidden != nil && b.mayBeHidden[table]
+	at := start
+	for _, values := range s.rows {
+		copies := b.copies(s, values, f)
+		if optional && f.before { // the trigger's own row may have none to agree with
+			copies = nil
+		}
+		at = b.insert(at, table, copies, f)
+	}
+	if optional {
+		return b.either(start, at)
+	}
+	return at
+}
+
 // insert is one row of a trigger's plain insert. Of it and the trigger's own row, the first waits in a register for the second.
 func (b *builder) insert(at, table int32, copies []copied, f firing) int32 {
 	w := write{table: table, save: -1}
-	switch {
-	case len(copies) == 0:
-	case f.register >= 0:
+	if len(copies) > 0 && f.register >= 0 {
 		w.checks = []check{{register: f.register, copies: copies}}
-	case f.before && f.free < registers:
+	} else if len(copies) > 0 && f.before && f.free < registers {
 		w.save = f.free
 		f.free++
 		f.checks = append(slices.Clip(f.checks), check{register: w.save, copies: copies, isSource: true})

@@ -1,6 +1,7 @@
 package proof
 
 import (
+	"cmp"
 	"slices"
 
 	"binlogmend/internal/mysql/binlog"
@@ -28,7 +29,7 @@ type node struct {
 	live  uint8   // a bit for each register that a later move looks at
 
 	closed  bool    // these two are set:
-	reach   []*move // the moves after any skips, short of those from the top
+	reach   []*move // the moves after any skips, short of those from the top, by table
 	returns bool    // skips lead to the top
 }
 
@@ -56,24 +57,48 @@ type copied struct {
 	nullsAgree     bool // both can be NULL, so that neither turns NULL into a default
 }
 
-// from gives the moves that can follow a node, and whether those of the top can too.
-func (m *machine) from(at int32) (moves []*move, returns bool) {
+// from gives a table's moves that can follow a node, and whether those of the top can too.
+func (m *machine) from(at, table int32) (moves []*move, returns bool) {
 	n := &m.nodes[at]
 	if !n.closed {
-		n.closed = true
-		seen, queue := map[int32]bool{at: true}, []int32{at}
-		for i := 0; i < len(queue); i++ {
-			n.reach = append(n.reach, m.nodes[queue[i]].moves...)
-			for _, next := range m.nodes[queue[i]].skips {
-				if next == top {
-					n.returns = true
-				} else if !seen[next] {
-					seen[next], queue = true, append(queue, next)
-				}
+		m.close(at)
+	}
+	first, _ := slices.BinarySearchFunc(n.reach, table, func(mv *move, table int32) int { return cmp.Compare(mv.table, table) })
+	last := first
+	for last < len(n.reach) && n.reach[last].table == table {
+		last++
+	}
+	return n.reach[first:last], n.returns
+}
+
+// after gives the node at which a move ends, or the top if nothing else can follow there.
+func (m *machine) after(mv *move) int32 {
+	n := &m.nodes[mv.to]
+	if !n.closed {
+		m.close(mv.to)
+	}
+	if n.returns && len(n.reach) == 0 {
+		return top
+	}
+	return mv.to
+}
+
+// close follows a node's skips.
+func (m *machine) close(at int32) {
+	n := &m.nodes[at]
+	n.closed = true
+	seen, queue := map[int32]bool{at: true}, []int32{at}
+	for i := 0; i < len(queue); i++ {
+		n.reach = append(n.reach, m.nodes[queue[i]].moves...)
+		for _, next := range m.nodes[queue[i]].skips {
+			if next == top {
+				n.returns = true
+			} else if !seen[next] {
+				seen[next], queue = true, append(queue, next)
 			}
 		}
 	}
-	return n.reach, n.returns
+	slices.SortStableFunc(n.reach, func(a, b *move) int { return cmp.Compare(a.table, b.table) })
 }
 
 // findLive works out where each register matters, so that states which differ in nothing else become one.

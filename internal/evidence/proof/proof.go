@@ -10,6 +10,7 @@ package proof
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -29,30 +30,95 @@ func Narrow(ctx context.Context, s *reading.Statement, schema *Schema) error {
 		Lacking(s, "a stored program sets sql_log_bin")
 		return nil
 	}
+	p := &proof{setting: setting, rows: newRows(s)}
+	err := p.narrow(ctx)
+	if err != nil && ctx.Err() == nil {
+		Lacking(s, err.Error())
+		return nil
+	}
+	return err
+}
+
+// proof is the work on one statement.
+type proof struct {
+	*setting
+	rows   *rows
+	chains *chains
+}
+
+var (
+	errTooRich = errors.New("the triggers nest too richly to follow")
+	errNoPath  = errors.New("it allows none of the readings, so it may have been changed with sql_log_bin off")
+)
+
+// narrow leaves the rows of all paths, or those of one if all have the same effect. An error says why it left all.
+func (p *proof) narrow(ctx context.Context) error {
+	if p.rows == nil {
+		return errTooMany
+	}
+	p.chains = newChains(p.setting, p.rows)
+	ordinary, err := p.search(ctx, p.setting, nil)
+	if err != nil {
+		return err
+	}
+	if ordinary == nil {
+		return p.whyNoPath(ctx)
+	}
+	var doubted []string
+	for _, d := range p.doubts() {
+		other, err := p.search(ctx, d.setting, ordinary.chosen)
+		if err != nil {
+			return err
+		}
+		if other == nil {
+			continue
+		}
+		if other.differs && !ordinary.differs {
+			doubted = append(doubted, d.note)
+		}
+		ordinary.possible.addAll(other.possible)
+	}
+	if ordinary.differs || len(doubted) > 0 {
+		p.rows.keep(ordinary.possible)
+	} else {
+		p.rows.keep(ordinary.chosen)
+	}
+	p.statement.Notes = slices.Concat(p.statement.Notes, p.notes(), doubted)
+	return nil
+}
+
+// whyNoPath proves nothing from a doubt alone: DDL that was not logged explains such rows as well.
+func (p *proof) whyNoPath(ctx context.Context) error {
+	for _, d := range p.doubts() {
+		other, err := p.search(ctx, d.setting, nil)
+		if err != nil {
+			return err
+		}
+		if other != nil {
+			return errors.New("the rows do not follow the triggers: " + d.note)
+		}
+	}
+	return errNoPath
+}
+
+// search gives nil if a setting allows no reading. Where it meets a bound, it tries again with fewer facts.
+func (p *proof) search(ctx context.Context, setting *setting, chosen rowSet) (*outcome, error) {
 	machine := newMachine(setting)
 	if machine == nil {
-		Lacking(s, "the triggers nest too richly to follow")
-		return nil
+		return nil, errTooRich
 	}
-	rows := newRows(s)
-	search := &search{setting: setting, machine: machine, rows: rows, chains: newChains(setting, rows)}
-	for _, search.memory = range []int{maxFacts, 1} {
-		edges, done, err := search.run(ctx)
+	for _, memory := range []int{maxFacts, 1} {
+		s := &search{setting: setting, machine: machine, rows: p.rows, chains: p.chains, memory: memory, outcome: newOutcome(setting, p.rows, chosen)}
+		found, err := s.run(ctx)
 		switch {
-		case err != nil:
-			return err
-		case !done:
+		case errors.Is(err, errTooMany):
 			continue
-		case len(edges) == 0:
-			Lacking(s, "it allows none of the readings, so it may have been changed with sql_log_bin off")
-		default:
-			search.keep(edges)
-			s.Notes = append(s.Notes, search.notes()...)
+		case !found:
+			return nil, err
 		}
-		return nil
+		return s.outcome, nil
 	}
-	Lacking(s, "the statement has too many readings to follow")
-	return nil
+	return nil, errTooMany
 }
 
 // Lacking notes why the schema proves nothing about s.
@@ -70,84 +136,4 @@ func unusable(s *reading.Statement, schema *Schema) string {
 		}
 	}
 	return ""
-}
-
-// keep leaves the statement the rows of some edges, or those of one path if all have the same effect.
-func (s *search) keep(edges []edge) {
-	kept := make([]bool, len(s.rows.list))
-	if path := s.impliedOrder(edges); s.sameEffect(edges, path) {
-		for _, row := range path {
-			kept[row] = true
-		}
-	} else {
-		for _, e := range edges {
-			kept[e.row] = true
-		}
-	}
-	events := s.statement.Events
-	for i := range events {
-		events[i].Readings = nil
-	}
-	for i, row := range s.rows.list {
-		if kept[i] {
-			events[row.event].Readings = append(events[row.event].Readings, row.Row)
-		}
-	}
-}
-
-func (s *search) notes() []string {
-	var keys, triggers, opaque, used []string
-	for i, table := range s.Tables {
-		if len(s.chains.keys[i]) > 0 {
-			keys = append(keys, s.statement.Tables[i].Name.String())
-		}
-		for _, t := range table.Triggers {
-			switch name := t.Table.Database + "." + t.Name; {
-			case !s.fires:
-			case s.understood(t.body()):
-				triggers = append(triggers, name)
-			default:
-				opaque = append(opaque, name)
-			}
-		}
-	}
-	if len(triggers) > 0 {
-		used = append(used, "the triggers "+strings.Join(triggers, ", "))
-	}
-	if len(keys) > 0 {
-		used = append(used, "the unique keys of "+strings.Join(keys, ", "))
-	}
-	notes := []string{"evidence used: " + strings.Join(used, " and ")}
-	if len(used) == 0 {
-		notes[0] = "no trigger or unique key tells the tables apart"
-	}
-	if !s.statement.Open() {
-		return notes
-	}
-	if len(opaque) > 0 {
-		notes = append(notes, "branches, calls or tables that are not mapped hide the order of writes in "+strings.Join(opaque, ", "))
-	}
-	return append(notes, s.exceptions(len(triggers) > 0)...)
-}
-
-// exceptions names what weakened the evidence.
-func (s *search) exceptions(hasTriggers bool) (notes []string) {
-	switch {
-	case s.Replicated:
-		notes = append(notes, "the statement ran on another server, whose triggers are not known")
-	case !s.fires:
-		notes = append(notes, "the rows may be only a part of their statement, so triggers prove nothing")
-	case !hasTriggers:
-	case s.carriesOn:
-		notes = append(notes, "a table is not transactional, so a trigger may have failed after any row")
-	case s.resume != resumesNever:
-		notes = append(notes, "a stored program may have handled an error, so a trigger may have failed after any row")
-	}
-	if s.undoes {
-		notes = append(notes, "beside a MyISAM table or a procedure that handles errors, InnoDB rows may have been rolled back, so their keys prove nothing")
-	}
-	if slices.ContainsFunc(s.Tables, (*Table).dependsOnOthers) {
-		notes = append(notes, "with a foreign key or a MERGE table, even the order of equal rows matters")
-	}
-	return notes
 }

@@ -15,6 +15,7 @@ type Schema struct {
 	FoldCase    bool // names of tables and databases ignore letter case
 	OneCache    bool // the server is older than 5.5, and logs all rows of a statement together, whatever their engines
 	Replicated  bool // the statement ran on another server, under that one's triggers
+	Unmapped    bool // its maps may lack a table with triggers: that of another cache, or of a database that is not logged
 	Interrupted bool // its transaction holds a Query, such as a SAVEPOINT
 }
 
@@ -25,9 +26,8 @@ type Table struct {
 	Keys       [][]int // the columns of each unique key
 	PrimaryKey bool    // the first of those is one
 	ForeignKey bool
-	Parents    []binlog.TableName // the tables that its foreign keys refer to
-	Cascades   bool               // a foreign key changes its rows, which is not logged
-	Triggers   []*Trigger         // those for one event in the order in which they fire
+	Cascades   bool       // a foreign key changes its rows, which is not logged
+	Triggers   []*Trigger // those for one event in the order in which they fire
 }
 
 // Column is a column as information_schema describes it.
@@ -56,8 +56,7 @@ const mergeEngine = "mrg_myisam"
 
 func (t *Table) engine() engine { return engines[strings.ToLower(t.Engine)] }
 
-// Transactional reports whether the table's engine is known to roll back.
-func (t *Table) Transactional() bool { return t.engine().transactional }
+func (t *Table) transactional() bool { return t.engine().transactional }
 
 func (t *Table) merges() bool { return strings.EqualFold(t.Engine, mergeEngine) }
 
@@ -101,21 +100,21 @@ func (c Column) copiesExactly() bool {
 
 // loggedExactly reports whether a stored value is logged as the same bytes each time.
 func (c Column) loggedExactly() bool {
+	if strings.Contains(strings.ToUpper(c.Extra), "VIRTUAL") {
+		return false
+	}
 	switch c.baseType() {
 	case "date", "time", "datetime", "timestamp", "year", "enum", "set":
-	default:
-		if !(Column{Type: c.Type}).copiesExactly() {
-			return false
-		}
+		return true
 	}
-	return !strings.Contains(strings.ToUpper(c.Extra), "VIRTUAL")
+	return Column{Type: c.Type}.copiesExactly()
 }
 
 // Routines sums up the stored programs that can take part in a statement
 // without showing in its maps. The zero value is a server that has none.
 type Routines struct {
-	names                         map[string]bool // of the functions
-	functions, procedures, unseen traits
+	names                 map[string]bool // of the functions
+	functions, procedures traits
 }
 
 // traits is what some program of a group may do.
@@ -143,9 +142,6 @@ func (r *Routines) AddFunction(name, body string) {
 
 // AddProcedure takes in a stored procedure.
 func (r *Routines) AddProcedure(body string) { r.procedures |= traitsOf(body) }
-
-// AddUnseenTrigger takes in a trigger whose own table may be missing from a statement's maps.
-func (r *Routines) AddUnseenTrigger(body string) { r.unseen |= traitsOf(body) }
 
 // reach adds to a program's traits those of the procedures that it may call.
 func (r *Routines) reach(t traits) traits {

@@ -2,7 +2,7 @@ package proof
 
 import (
 	"context"
-	"slices"
+	"errors"
 )
 
 // state is all that the rows so far mean for those to come.
@@ -22,96 +22,141 @@ type place struct {
 }
 
 // edge is a row that leads from one place to another. Place 0 is the start.
-type edge struct{ from, to, row int32 }
+type edge struct {
+	from, to int32
+	row
+}
 
-// Bounds on a search. They keep its time and memory linear in the rows.
+// Bounds on a search. They keep its time linear in the rows, and its memory small.
 const (
 	maxPlacesAtOnce = 256 // at one offset
-	maxEdges        = 8 << 20
+	maxPlaces       = 1 << 30
+	maxEdges        = 1 << 19 // that cannot be handed on yet
 	workForEachRow  = 2000
 	workAtLeast     = 1 << 20
 )
 
+// minWindow is how many edges gather before those that are certain are handed on. Tests lower it.
+var minWindow = 1 << 12
+
+var errTooMany = errors.New("the statement has too many readings to follow")
+
 // search walks all readings at once, and merges those that reach an offset in the same state.
+// It hands the edges that later rows cannot affect to its outcome, and forgets them.
 type search struct {
 	*setting
 	machine *machine
 	rows    *rows
 	chains  *chains
 	memory  int // how many facts a state may hold
+	outcome *outcome
 
 	ahead  map[uint32][]place // by offset
 	spare  [][]place
 	places int32
 	edges  []edge // by their row's start
+	window int    // how many may gather
 	work   int    // that is left
 }
 
-// run gives the edges that lie on a path through the statement. It is not done if it met a bound.
-func (s *search) run(ctx context.Context) (live []edge, done bool, err error) {
-	s.ahead, s.places, s.edges = map[uint32][]place{0: {{}}}, 1, nil
-	s.work = workAtLeast + workForEachRow*len(s.rows.list)
-	list := s.rows.list
-	for i, row := range list {
-		here, there := s.ahead[row.start()], s.ahead[row.end()]
-		if n := len(s.spare) - 1; there == nil && n >= 0 {
-			there, s.spare = s.spare[n], s.spare[:n]
+// run reports whether any path leads through the statement. It gives errTooMany if it meets a bound.
+func (s *search) run(ctx context.Context) (found bool, err error) {
+	s.ahead, s.places, s.window = map[uint32][]place{0: {{}}}, 1, minWindow
+	s.work = workAtLeast + workForEachRow*int(s.rows.count())
+	offset, here := uint32(0), s.ahead[0]
+	for row := range s.rows.all() {
+		if row.start != offset {
+			s.leave(offset)
+			if len(s.ahead) == 0 {
+				return false, nil
+			}
+			offset, here = row.start, s.ahead[row.start]
 		}
-		for _, p := range here {
-			there = s.follow(p, int32(i), there)
+		if !s.step(here, row) {
+			return false, errTooMany
 		}
-		s.ahead[row.end()] = there
-		if len(there) > maxPlacesAtOnce || len(s.edges) > maxEdges || s.work < 0 {
-			return nil, false, nil
-		}
-		if i+1 == len(list) || list[i+1].start() != row.start() {
-			delete(s.ahead, row.start())
-			s.spare = append(s.spare, here[:0])
-		}
-		if i%4096 == 0 && ctx.Err() != nil {
-			return nil, false, ctx.Err()
+		if row.index%4096 == 0 && ctx.Err() != nil {
+			return false, ctx.Err()
 		}
 	}
-	return s.dropDeadEnds(), true, nil
+	delete(s.ahead, offset)
+	s.dropDeadEnds()
+	s.outcome.take(s.edges)
+	return len(s.edges) > 0, nil
+}
+
+// step follows a row from all places at its start. It reports whether the search is still within its bounds.
+func (s *search) step(here []place, row row) bool {
+	there := s.ahead[row.end]
+	if n := len(s.spare) - 1; there == nil && n >= 0 {
+		there, s.spare = s.spare[n], s.spare[:n]
+	}
+	for i := range here {
+		there = s.follow(&here[i], row, there)
+	}
+	if len(there) > 0 {
+		s.ahead[row.end] = there
+	} else if there != nil {
+		s.spare = append(s.spare, there)
+	}
+	return len(there) <= maxPlacesAtOnce && len(s.edges) <= maxEdges && s.places <= maxPlaces && s.work >= 0
+}
+
+// leave is called when all rows from an offset have been followed.
+func (s *search) leave(offset uint32) {
+	if left := s.ahead[offset]; left != nil {
+		s.spare = append(s.spare, left[:0])
+		delete(s.ahead, offset)
+	}
+	if len(s.edges) >= s.window {
+		s.handOn()
+		s.window = max(minWindow, 2*len(s.edges))
+	}
 }
 
 // follow adds to there each place that a row leads to from p.
-func (s *search) follow(p place, row int32, there []place) []place {
-	var ok bool
-	p.facts, ok = s.chains.follow(p.facts, row, s.memory)
+func (s *search) follow(p *place, row row, there []place) []place {
+	var inTriggers, fromTop []*move
+	returns := p.node == top
+	if !returns {
+		inTriggers, returns = s.machine.from(p.node, row.table)
+	}
+	if returns || s.resume == resumesAlways || s.resume == resumesLater && p.later {
+		fromTop, _ = s.machine.from(top, row.table)
+	}
+	s.work--
+	if len(inTriggers)+len(fromTop) == 0 {
+		return there
+	}
+	facts, ok := s.chains.follow(&p.facts, row, s.memory)
 	if !ok {
 		return there
 	}
-	returns := p.node == top
-	if !returns {
-		var moves []*move
-		moves, returns = s.machine.from(p.node)
-		there = s.try(moves, p, row, there)
-		returns = returns || s.resume == resumesAlways || s.resume == resumesLater && p.later
-	}
-	if returns {
-		p.later = s.resume == resumesLater && p.id != 0
-		moves, _ := s.machine.from(top)
-		there = s.try(moves, p, row, there)
-	}
-	return there
+	from := *p
+	from.facts = facts
+	there = s.try(inTriggers, &from, row, there)
+	from.later = s.resume == resumesLater && p.id != 0
+	return s.try(fromTop, &from, row, there)
 }
 
-func (s *search) try(moves []*move, p place, row int32, there []place) []place {
-	table, change := s.rows.list[row].Table, s.rows.change(row)
+func (s *search) try(moves []*move, p *place, row row, there []place) []place {
+	change := s.rows.change(row)
 	s.work -= len(moves)
 	for _, m := range moves {
-		if m.table != table || m.change != change && m.change != 0 {
+		if m.change != change && m.change != 0 {
 			continue
 		}
-		next, ok := s.take(p.state, m, row)
-		if !ok {
+		next := p.state
+		if !s.take(&next, m, row.index) {
 			continue
 		}
 		s.work -= len(there)
-		i := slices.IndexFunc(there, func(q place) bool { return q.state == next })
-		if i < 0 {
-			i, there = len(there), append(there, place{next, s.places})
+		i := 0
+		for i < len(there) && there[i].state != next {
+			i++
+		}
+		if i == len(there) {
+			there = append(there, place{next, s.places})
 			s.places++
 		}
 		if e := (edge{p.id, there[i].id, row}); len(s.edges) == 0 || s.edges[len(s.edges)-1] != e {
@@ -121,8 +166,8 @@ func (s *search) try(moves []*move, p place, row int32, there []place) []place {
 	return there
 }
 
-// take gives the state after a move, unless the row cannot make it.
-func (s *search) take(at state, m *move, row int32) (state, bool) {
+// take changes a state by a move. It reports whether the row can make it.
+func (s *search) take(at *state, m *move, row int32) bool {
 	if s.single { // error 1442; a table past the 32nd has no bit
 		if m.direct {
 			at.direct |= 1 << m.table
@@ -130,15 +175,15 @@ func (s *search) take(at state, m *move, row int32) (state, bool) {
 			at.triggered |= 1 << m.table
 		}
 		if at.direct&at.triggered != 0 {
-			return at, false
+			return false
 		}
 	}
 	for _, c := range m.checks {
 		if !s.rows.agrees(c, at.saved[c.register], row) {
-			return at, false
+			return false
 		}
 	}
-	at.node = m.to
+	at.node = s.machine.after(m)
 	if m.save >= 0 {
 		at.saved[m.save] = row
 	}
@@ -147,20 +192,5 @@ func (s *search) take(at state, m *move, row int32) (state, bool) {
 			at.saved[i] = 0
 		}
 	}
-	return at, true
-}
-
-func (s *search) dropDeadEnds() []edge {
-	live := make([]bool, s.places)
-	for _, p := range s.ahead[s.rows.end] {
-		live[p.id] = true
-	}
-	first := len(s.edges)
-	for _, e := range slices.Backward(s.edges) {
-		if live[e.to] {
-			first--
-			live[e.from], s.edges[first] = true, e
-		}
-	}
-	return s.edges[first:]
+	return true
 }

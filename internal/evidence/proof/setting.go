@@ -13,11 +13,27 @@ type setting struct {
 	*Schema
 	statement *reading.Statement
 
-	fires     bool // the rows follow the triggers of these tables
-	resume    resume
-	carriesOn bool // a multi-table UPDATE or DELETE that fails inside a trigger goes on to its other tables
-	undoes    bool // rows of transactional tables may have been logged and then rolled back, before other rows
-	single    bool // it is one statement, and only it and these tables' triggers wrote rows
+	fires           bool // the rows follow the triggers of these tables
+	resume          resume
+	outlivesFailure bool // a multi-table UPDATE or DELETE that fails inside a trigger goes on to its other tables
+	mayUndo         bool // rows of transactional tables may have been logged and then rolled back, before other rows
+	single          bool // it is one statement, and only it and these tables' triggers wrote rows
+
+	// Only in a doubt:
+	mayBeHidden []bool // for each table, whether a trigger's insert into it may have gone to a temporary one
+	plainOnly   bool   // each write of the client logged a row, and none was to a table that another's trigger writes
+}
+
+// The session's options, as a BEGIN shows them at the commit.
+const (
+	notAutocommit       = 1 << 19
+	relaxedUniqueChecks = 1 << 27
+)
+
+// hasOption reads the first status variable: its code 0, then the options (4).
+func (s *setting) hasOption(option uint64) bool {
+	c := binlog.NewCursor(s.statement.BeginStatus)
+	return c.Byte() == 0 && c.Uint(4)&option != 0
 }
 
 // resume says when more rows may follow a write that failed in the middle of its triggers.
@@ -32,13 +48,16 @@ const (
 func newSetting(statement *reading.Statement, schema *Schema) *setting {
 	s := &setting{Schema: schema, statement: statement}
 	r := schema.Routines
-	outside := r.reach(r.functions) | r.reach(r.unseen)
-	transactional := s.count((*Table).Transactional)
+	outside := r.reach(r.functions)
+	if s.Unmapped {
+		outside |= writes
+	}
+	transactional := s.count((*Table).transactional)
 	mixed := transactional > 0 && transactional < len(s.Tables)
 
 	// A Query in the middle of a trigger makes the rest of it pass for a statement.
 	// With no BEGIN, the events of several connections are mixed.
-	cut := s.Interrupted && s.traits()&interrupts != 0
+	cut := s.Interrupted && (s.Unmapped || s.traits()&interrupts != 0)
 	s.fires = !s.Replicated && !cut && (s.OneCache || !mixed) && statement.Start > statement.Transaction.Offset
 
 	// Under LOCK TABLES with autocommit off, a statement that has triggers or functions
@@ -50,16 +69,17 @@ func newSetting(statement *reading.Statement, schema *Schema) *setting {
 	// replica could follow such a log, and nothing of more than one row could be proved.
 	joins := transactional > 0 || !statement.First
 	handled := joins && s.OneCache && r.procedures&catches != 0 // the client need not even learn of the failure
-	switch unfinished := transactional < len(s.Tables); {
+	keepsFailedRows := transactional < len(s.Tables)
+	switch {
 	case outside&catches != 0, handled:
 		s.resume = resumesAlways
-	case joins && unfinished && statement.First:
+	case joins && keepsFailedRows && statement.First:
 		s.resume = resumesLater
-	case joins && unfinished:
+	case joins && keepsFailedRows:
 		s.resume = resumesAlways
 	}
-	s.carriesOn = transactional < len(s.Tables)
-	s.undoes = handled || joins && mixed && s.OneCache
+	s.outlivesFailure = keepsFailedRows
+	s.mayUndo = handled || joins && mixed && s.OneCache
 	s.single = !joins && s.OneCache && outside&writes == 0
 	return s
 }
@@ -75,7 +95,7 @@ func (s *setting) count(is func(*Table) bool) (n int) {
 
 // traits is what any program that took part may have done.
 func (s *setting) traits() traits {
-	all := s.Routines.functions | s.Routines.unseen
+	all := s.Routines.functions
 	for _, table := range s.Tables {
 		for _, trigger := range table.Triggers {
 			all |= trigger.body().traits
@@ -119,16 +139,11 @@ func (s *setting) reachable(b *body, marks []bool) {
 	}
 }
 
-// WritesFirst reports whether the triggers imply that, for one change, table a is written before table b.
-// Both are indexes into tables and their names.
-func WritesFirst(tables []*Table, names []binlog.TableName, a, b int, change binlog.Change) bool {
-	return writesFirst(tables, func(name binlog.TableName) int { return slices.Index(names, name) }, a, b, change)
-}
-
-func writesFirst(tables []*Table, find func(binlog.TableName) int, a, b int, change binlog.Change) bool {
-	writes := func(from int, before bool, to int) bool {
-		return slices.ContainsFunc(tables[from].triggers(before, change), func(t *Trigger) bool {
-			return slices.ContainsFunc(t.body().steps, func(step step) bool { return find(step.table) == to })
+// writesFirst reports whether the triggers imply that, for one change, table a is written before table b.
+func (s *setting) writesFirst(a, b int32, change binlog.Change) bool {
+	writes := func(from int32, before bool, to int32) bool {
+		return slices.ContainsFunc(s.Tables[from].triggers(before, change), func(t *Trigger) bool {
+			return slices.ContainsFunc(t.body().steps, func(step step) bool { return s.find(step.table) == int(to) })
 		})
 	}
 	return writes(a, false, b) || writes(b, true, a)

@@ -1,8 +1,14 @@
 // Package schema finds the keys, triggers and stored programs that were in
 // force when a statement ran, and has package proof judge the statement by them.
 //
-// It asks the primary nothing until a statement is open. Then it reads today's
-// schema, and searches the binlog for DDL that makes that differ from the statement's.
+// It asks the primary nothing until a statement is open. Then it takes a snapshot of
+// that statement's tables, which holds for as far, either way, as the binlog has no DDL on them:
+//
+//	DDL   statement   statement   snapshot   statement   DDL   statement   snapshot
+//	    |------------ the first snapshot holds ---------|   |--- the second ---
+//
+// So it must know the DDL between a statement and a snapshot, and the DDL that may have
+// overtaken the statement. It learns that from the readers of the binlog, or by a search.
 package schema
 
 import (
@@ -15,59 +21,53 @@ import (
 	"binlogmend/internal/primary"
 )
 
-// Catalog remembers the DDL in a primary's binlog files, so that each is
-// searched once for all readers. It is safe for concurrent use.
+// Catalog keeps snapshots and DDL for all readers of one primary. It is safe for concurrent use.
 type Catalog struct {
 	primary *primary.Server
 	log     primary.Log
-	off     atomic.Bool
 
-	mu    sync.Mutex
-	files map[identity]*logFile
+	off          atomic.Bool
+	trustReaders atomic.Bool
+	asking       turn
+
+	mu      sync.Mutex
+	history *history
 }
 
-// New makes no connection yet.
+// New makes no connection yet, and keeps none between uses.
 func New(server *primary.Server, log primary.Log) *Catalog {
-	return &Catalog{primary: server, log: log, files: map[identity]*logFile{}}
+	return &Catalog{primary: server, log: log, asking: newTurn(), history: newHistory()}
 }
 
 // SetOff makes all readers give no evidence, or give it again.
 func (c *Catalog) SetOff(off bool) { c.off.Store(off) }
 
-// Evidence gives the evidence for one reader of the binlog, which starts at from.
-func (c *Catalog) Evidence(from binlog.Position) *Evidence {
-	return &Evidence{catalog: c, quietFrom: from, files: map[string]heldFile{}, tables: map[string]*snapshot[tableSet]{}}
+// TrustReaders says that every reader reads the catalog's own log, with no gap. Their files
+// are then not compared with the primary's, and what they have read is not searched again.
+func (c *Catalog) TrustReaders() { c.trustReaders.Store(true) }
+
+// Evidence gives the evidence for one reader of the binlog. It starts where its first Format_description says.
+func (c *Catalog) Evidence(binlog.Position) *Evidence {
+	return &Evidence{catalog: c, recalled: map[subject]recalled{}, refused: map[subject]refusal{}, gone: map[string]error{}}
 }
 
-// Close frees what the catalog remembers. It keeps no connection between uses.
+// Close frees what the catalog remembers.
 func (c *Catalog) Close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	clear(c.files)
+	c.history = newHistory()
 }
 
-// Bounds on what is remembered. Past them, files are searched again.
-const (
-	maxFiles     = 4096
-	maxTotalSize = 32 << 20
-)
-
-func (c *Catalog) file(id identity) *logFile {
+// historyWith gives the history that a file belongs to. That is a new one if the
+// last had another file of the name, as after RESET MASTER, or has grown too large.
+func (c *Catalog) historyWith(file identity) *history {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	f := c.files[id]
-	if f == nil {
-		var size int64
-		for _, known := range c.files {
-			size += known.size.Load()
-		}
-		if len(c.files) >= maxFiles || size > maxTotalSize {
-			clear(c.files)
-		}
-		f = newLogFile(id)
-		c.files[id] = f
+	if c.history.full() || !c.history.admit(file) {
+		c.history = newHistory()
+		c.history.admit(file)
 	}
-	return f
+	return c.history
 }
 
 // unavailable is why there is no evidence. Any other error is a passing failure.
@@ -77,8 +77,7 @@ func (u unavailable) Error() string { return string(u) }
 
 func unavailablef(format string, args ...any) error { return unavailable(fmt.Sprintf(format, args...)) }
 
-// IsUnavailable reports whether asking again would not help: a table or a grant is missing.
-func IsUnavailable(err error) bool {
+func isUnavailable(err error) bool {
 	_, is := errors.AsType[unavailable](err)
 	return is
 }

@@ -50,9 +50,10 @@ var statements = []struct {
 	{"alter table `d`.`t` comment = 'DROP, RENAME'", nothing, false},
 	{"/*!40000 ALTER TABLE `t` DISABLE KEYS */", nothing, false},
 	{"CREATE INDEX i ON t (a)", nothing, false},
-	{"DROP INDEX i ON t", weakens, false},
-	{"ALTER TABLE t DROP KEY u, ADD INDEX (a)", weakens, false},
-	{"CREATE DEFINER=`a`@`b` FUNCTION `f`() RETURNS INT BEGIN DROP TEMPORARY TABLE t; RETURN 1; END", weakens, false},
+	{"ALTER TABLE t ALTER a SET DEFAULT -1, ALTER COLUMN b DROP DEFAULT", nothing, false},
+	{"DROP INDEX i ON t", dropsIndex, false},
+	{"ALTER TABLE t DROP KEY u, ADD INDEX (a)", dropsIndex, false},
+	{"CREATE DEFINER=`a`@`b` FUNCTION `f`() RETURNS INT BEGIN DROP TEMPORARY TABLE t; RETURN 1; END", createsRoutine, false},
 
 	{"ALTER TABLE t ADD UNIQUE INDEX (a)", altersTable, true},
 	{"ALTER IGNORE TABLE d.t ADD INDEX (a), ADD PRIMARY KEY (a)", altersTable, true},
@@ -88,14 +89,24 @@ var statements = []struct {
 	{"SET STATEMENT sql_mode='' FOR ALTER TABLE u DROP a", unclear, true},
 }
 
+func changes(d *ddl) bool {
+	h := newHistory()
+	h.noteDDL(d)
+	return h.first(d.at, binlog.Position{File: d.at.File, Offset: wholeFile}, changing(table)...) != nil
+}
+
+func onTrigger(d *ddl) bool {
+	return d.effect == createsTrigger || d.effect == replacesTrigger || d.effect == dropsTrigger
+}
+
 func TestClassify(t *testing.T) {
 	for _, c := range statements {
 		d := parseDDL(binlog.Position{}, query(status(0, utf8), c.text), false)
 		switch {
 		case d == nil && c.effect == nothing:
-		case d == nil || d.effect != c.effect || d.changes(table) != c.changes:
+		case d == nil || d.effect != c.effect || changes(d) != c.changes:
 			t.Errorf("%s\ngave %+v, want effect %d and a change: %v", c.text, d, c.effect, c.changes)
-		case d.onTrigger() && !slices.Equal(d.names, []binlog.TableName{{Database: "d", Name: "x"}}):
+		case onTrigger(d) && !slices.Equal(d.names, []binlog.TableName{{Database: "d", Name: "x"}}):
 			t.Errorf("%s\nnames %v", c.text, d.names)
 		case d.thread != 7 || d.ended != 103:
 			t.Errorf("%s\nended at %d in thread %d", c.text, d.ended, d.thread)
@@ -119,7 +130,7 @@ func TestClassifyFollowsTheSession(t *testing.T) {
 		{nil, "ALTER TABLE t COMMENT 'é'", true},
 		{status(oracle, utf8), "DROP TABLE u", true},
 	} {
-		if d := parseDDL(binlog.Position{}, query(c.status, c.text), false); (d != nil && d.changes(table)) != c.changes {
+		if d := parseDDL(binlog.Position{}, query(c.status, c.text), false); (d != nil && changes(d)) != c.changes {
 			t.Errorf("%s under %x gave %+v", c.text, c.status, d)
 		}
 	}
@@ -135,7 +146,7 @@ func FuzzDDL(f *testing.F) {
 			t.Errorf("the quick look did not see %q", word)
 		}
 		d := parseDDL(binlog.Position{}, query(status[:min(len(status), 1000)], text), false)
-		if d != nil && (d.onTrigger() && len(d.names) != 1 || d.effect == createsTrigger && d.trigger == nil) {
+		if d != nil && (onTrigger(d) && len(d.names) != 1 || d.effect == createsTrigger && d.trigger == nil) {
 			t.Errorf("got %+v", d)
 		}
 	})

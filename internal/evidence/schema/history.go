@@ -1,194 +1,186 @@
 package schema
 
 import (
-	"context"
 	"slices"
-	"strings"
+	"sync"
+	"time"
+	"unsafe"
 
-	"binlogmend/internal/evidence/proof"
-	"binlogmend/internal/evidence/reading"
 	"binlogmend/internal/mysql/binlog"
 )
 
-// history is the DDL around a statement.
+// history is what is known of one binlog: which stretches have been read, the
+// DDL in those, and snapshots of the schema. It is safe for concurrent use.
 type history struct {
-	evidence  *Evidence
-	statement *reading.Statement
+	mu     sync.Mutex
+	series binlog.Position // of its files
+	files  map[string]*logFile
+	size   int // about the memory that it takes
 
-	past    []contents // its file and some before it, latest first
-	later   []*ddl     // in order
-	overlap []*ddl     // earlier in the log, but perhaps not in time
+	ddl      map[topic][]*ddl              // in the order of the log
+	triggers map[string][]binlog.TableName // those that DDL names, by their folded database
+
+	snapshots map[subject][]*snapshot // in the order of the log
+	clock     clock
+	failed    time.Time // when a snapshot last could not be taken
 }
 
-// maxFilesBack bounds the search for what came before a statement.
-const maxFilesBack = 64
+// maxHistorySize holds about 100,000 DDL statements.
+const maxHistorySize = 48 << 20
 
-// load finds the DDL that may have run after the statement, up to a position.
-func (h *history) load(ctx context.Context, to binlog.Position, mayOverlap bool) error {
-	s := h.statement
-	for name := s.Transaction.File; ; {
-		end := binlog.Position{File: name, Offset: wholeFile}
-		if name == to.File {
-			end = to
-		}
-		c, err := h.evidence.contents(ctx, end, s)
-		if err != nil {
-			return err
-		}
-		if h.past == nil {
-			earlier := c
-			n, _ := slices.BinarySearchFunc(c.ddl, start(s), func(d *ddl, at binlog.Position) int { return d.at.Compare(at) })
-			earlier.ddl, c.ddl = c.ddl[:n], c.ddl[n:]
-			h.past = []contents{earlier}
-		}
-		for _, d := range c.ddl {
-			if d.at.Compare(to) < 0 {
-				h.later = append(h.later, d)
-			}
-		}
-		if name == to.File {
-			break
-		}
-		name = c.next
-	}
-	if !mayOverlap { // from 5.5 on, DDL waits for the transactions that have used its table
-		return nil
-	}
-	return h.loadOverlap(ctx)
-}
-
-// loadOverlap looks back in time to the statement's start. Its transaction was
-// logged at its commit, so another connection's DDL may have overtaken it.
-func (h *history) loadOverlap(ctx context.Context) error {
-	s := h.statement
-	for i := 0; ; i++ {
-		c := h.past[i]
-		for _, d := range c.ddl {
-			own := s.Thread != 0 && d.thread == s.Thread && d.serverID == s.ServerID
-			if !own && d.ended >= s.Timestamp {
-				h.overlap = append(h.overlap, d)
-			}
-		}
-		if c.restart || c.firstLogged != 0 && c.firstLogged < s.Timestamp {
-			return nil
-		}
-		if more, err := h.goBack(ctx); !more {
-			return err
-		}
+func newHistory() *history {
+	return &history{
+		files: map[string]*logFile{}, ddl: map[topic][]*ddl{},
+		triggers: map[string][]binlog.TableName{}, snapshots: map[subject][]*snapshot{},
 	}
 }
 
-// goBack adds one more file to the past, unless the binlog starts with the last.
-func (h *history) goBack(ctx context.Context) (more bool, err error) {
-	name, more := fileBefore(h.past[len(h.past)-1].name)
-	if !more {
-		return false, nil
-	}
-	if len(h.past) > maxFilesBack {
-		return false, unavailablef("it would take more than %d earlier binlog files to tell which schema was in force", maxFilesBack)
-	}
-	c, err := h.evidence.contents(ctx, binlog.Position{File: name, Offset: wholeFile}, h.statement)
-	if err == nil {
-		h.past = append(h.past, c)
-	}
-	return err == nil, err
+func (h *history) full() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.size > maxHistorySize
 }
 
-// lostRoutines reports whether a stored program may have been dropped since the statement.
-func (h *history) lostRoutines() bool {
-	drops := func(d *ddl) bool { return d.effect == dropsRoutine || d.effect == dropsDatabase }
-	return slices.ContainsFunc(h.later, drops) || slices.ContainsFunc(h.overlap, drops)
+// identity tells a file from one of the same name on another server, or from before a RESET MASTER.
+type identity struct {
+	name                string
+	serverID, timestamp uint32
 }
 
-// turnBack gives today's tables as they were at the statement, of which only triggers can be brought back.
-func (h *history) turnBack(ctx context.Context, today tableSet) ([]*proof.Table, error) {
-	for _, t := range h.statement.Tables {
-		for _, d := range h.later {
-			if d.changes(t.Name) {
-				return nil, unavailablef("DDL at %s may have changed %s since", d.at, t.Name)
-			}
+func identityOf(name string, f *binlog.Format) identity {
+	return identity{name, f.Event.ServerID(), f.Event.Timestamp()}
+}
+
+// logFile is one of the binlog's files.
+type logFile struct {
+	identity
+	searching turn
+	read      []stretch // in order; no two touch
+	next      string    // the file after it, once some stretch reaches its end
+	restart   bool      // its server had just started, so no transaction began before it
+}
+
+// stretch is a part of a file whose DDL is known.
+type stretch struct {
+	from, to uint64
+
+	// All that comes before it had been logged by these times, where they are not zero.
+	loggedBy uint32    // by the primary's clock
+	seenBy   time.Time // by ours
+}
+
+// wholeFile is an offset beyond any.
+const wholeFile = 1<<64 - 1
+
+// join gives the stretch that two make up if they touch.
+func (s stretch) join(other stretch) stretch {
+	s.from, s.to = min(s.from, other.from), max(s.to, other.to)
+	if s.loggedBy == 0 || other.loggedBy != 0 && other.loggedBy < s.loggedBy {
+		s.loggedBy = other.loggedBy
+	}
+	if s.seenBy.IsZero() || !other.seenBy.IsZero() && other.seenBy.Before(s.seenBy) {
+		s.seenBy = other.seenBy
+	}
+	return s
+}
+
+// admit takes in a file, unless that cannot be a part of this history.
+func (h *history) admit(id identity) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if known := h.files[id.name]; known != nil {
+		return known.identity == id
+	}
+	if h.series.File == "" {
+		h.series.File = id.name
+	}
+	if !h.series.SameSeries(binlog.Position{File: id.name}) {
+		return false
+	}
+	h.files[id.name] = &logFile{identity: id, searching: newTurn()}
+	h.size += 512
+	return true
+}
+
+// file gives a copy of what is known of a file, but for its stretches. It is zero if nothing is.
+func (h *history) file(name string) (f logFile) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if known := h.files[name]; known != nil {
+		f = *known
+		f.read = nil
+	}
+	return f
+}
+
+// noteStart takes in the Format_description of a file that has been admitted.
+func (h *history) noteStart(name string, f *binlog.Format) {
+	const created = binlog.HeaderSize + 2 + 50 // zero unless the server has just started, and the dump too
+	field := binlog.NewCursor(f.Event[created:])
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.files[name].restart = h.files[name].restart || field.Uint(4) != 0
+}
+
+// noteEnd takes in the last stretch of a file.
+func (h *history) noteEnd(name string, last stretch, next string) {
+	h.mu.Lock()
+	h.files[name].next = next
+	h.mu.Unlock()
+	last.to = wholeFile
+	h.noteRead(name, last)
+}
+
+// noteRead takes in a stretch of a file that has been admitted, after all its DDL.
+func (h *history) noteRead(name string, s stretch) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	f := h.files[name]
+	first := 0
+	for first < len(f.read) && f.read[first].to < s.from {
+		first++
+	}
+	last := first
+	for ; last < len(f.read) && f.read[last].from <= s.to; last++ {
+		s = s.join(f.read[last])
+	}
+	f.read = slices.Replace(f.read, first, last, s)
+	h.size += (1 + first - last) * int(unsafe.Sizeof(s))
+}
+
+// around gives the stretch that holds or ends at a position, which is empty if there is none, and where the next begins.
+func (h *history) around(at binlog.Position) (s stretch, next uint64) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	s = stretch{from: at.Offset, to: at.Offset}
+	f := h.files[at.File]
+	if f == nil {
+		return s, wholeFile
+	}
+	for _, known := range f.read {
+		if known.from > at.Offset {
+			return s, known.from
 		}
-		for _, d := range h.overlap {
-			if d.changes(t.Name) || d.onTrigger() && d.inDatabase(t.Name.Database) && (d.effect != createsTrigger || maySame(d.trigger.Table, t.Name)) {
-				return nil, unavailablef("DDL at %s, from another connection, may have changed %s or its triggers while the transaction was open", d.at, t.Name)
-			}
+		if known.to >= at.Offset {
+			s = known
 		}
 	}
-	tables, done := slices.Clone(today.tables), map[binlog.TableName]bool{}
-	for _, d := range h.later {
-		if !d.onTrigger() || done[d.names[0]] || !slices.ContainsFunc(h.statement.Tables, func(t reading.Table) bool { return d.inDatabase(t.Name.Database) }) {
+	return s, wholeFile
+}
+
+// unread gives the first stretch between two positions whose DDL is not known.
+func (h *history) unread(from, to binlog.Position) (start binlog.Position, end uint64, found bool) {
+	for from.Compare(to) < 0 {
+		known, next := h.around(from)
+		if known.to == wholeFile {
+			from = binlog.Position{File: h.file(from.File).next, Offset: binlog.FirstOffset}
 			continue
 		}
-		done[d.names[0]] = true
-		if err := h.undo(ctx, d, tables, today.foldCase); err != nil {
-			return nil, err
+		from.Offset = known.to
+		if from.File == to.File {
+			next = min(next, to.Offset)
 		}
+		return from, next, from.Offset < next
 	}
-	return tables, nil
-}
-
-// undo puts a trigger back as it was before d, the first DDL on it after the statement.
-func (h *history) undo(ctx context.Context, d *ddl, tables []*proof.Table, foldCase bool) error {
-	name := d.names[0]
-	unknown := unavailablef("DDL at %s has changed the trigger %s since, and the binlog does not show what it was", d.at, name)
-	var old *proof.Trigger
-	if d.effect != createsTrigger {
-		var known bool
-		var err error
-		old, known, err = h.lastDefinition(ctx, name)
-		if err != nil && !IsUnavailable(err) {
-			return err
-		} else if !known {
-			return unknown
-		}
-	}
-	for i, mapped := range h.statement.Tables {
-		table := *tables[i]
-		table.Triggers = nil
-		for _, t := range tables[i].Triggers {
-			switch own := (binlog.TableName{Database: mapped.Name.Database, Name: t.Name}); {
-			case own == name:
-			case d.mentions(own): // it may be the same, spelled in another way
-				return unknown
-			default:
-				table.Triggers = append(table.Triggers, t)
-			}
-		}
-		if old != nil && maySame(old.Table, mapped.Name) {
-			// The order of several triggers for one event is not in their text.
-			rival := func(t *proof.Trigger) bool { return t.Before == old.Before && t.Change == old.Change }
-			if old.Table != mapped.Name && (!foldCase || !strings.EqualFold(old.Table.Quoted(), mapped.Name.Quoted())) || slices.ContainsFunc(table.Triggers, rival) {
-				return unknown
-			}
-			table.Triggers = append(table.Triggers, old)
-		}
-		tables[i] = &table
-	}
-	return nil
-}
-
-// lastDefinition finds what the binlog last made of a trigger before the statement: nil if it dropped it.
-func (h *history) lastDefinition(ctx context.Context, name binlog.TableName) (trigger *proof.Trigger, known bool, err error) {
-	var since []*ddl
-	for i := 0; ; i++ {
-		if i == len(h.past) {
-			if more, err := h.goBack(ctx); !more {
-				return nil, false, err
-			}
-		}
-		for _, d := range slices.Backward(h.past[i].ddl) {
-			switch {
-			case d.effect == unclear:
-				return nil, false, nil
-			case !d.onTrigger():
-				since = append(since, d)
-			case !d.mentions(name):
-			case d.names[0] != name, d.effect == dropsTrigger:
-				return nil, d.names[0] == name, nil
-			default:
-				known = d.trigger != nil && !slices.ContainsFunc(since, func(after *ddl) bool { return after.moves(d.trigger.Table) })
-				return d.trigger, known, nil
-			}
-		}
-	}
+	return from, 0, false
 }

@@ -11,16 +11,7 @@ import (
 	"binlogmend/internal/mysql/sqltext"
 )
 
-// Describe reads one table of any server, and opens no other. The connection must have an empty sql_mode.
-func Describe(ctx context.Context, server Querier, name binlog.TableName) (*proof.Table, error) {
-	c := session{server}
-	foldCase, err := c.foldsCase(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return c.table(ctx, name, foldCase)
-}
-
+// table reads one table, and opens no other.
 func (c session) table(ctx context.Context, name binlog.TableName, foldCase bool) (*proof.Table, error) {
 	t := &tableReader{session: c, name: name, foldCase: foldCase}
 	// Reading triggers opens the table, and so waits for DDL that has taken effect but is not logged yet.
@@ -104,20 +95,7 @@ func (t *tableReader) foreignKeys(ctx context.Context) error {
 	shown, err := t.session.query(ctx, "SHOW CREATE TABLE "+t.name.Quoted())
 	definition := shown.Value(0, "Create Table")
 	t.ForeignKey, t.Cascades = strings.Contains(definition, "FOREIGN KEY"), cascade.MatchString(definition)
-	if !t.ForeignKey {
-		return err
-	}
-	tokens, _, err := sqltext.Scan(definition, sqltext.Mode{})
-	if err != nil {
-		return unavailablef("the foreign keys of %s cannot be read: %v", t.name, err)
-	}
-	for i := range tokens {
-		if tokens.Is(i, "REFERENCES") {
-			database, name, _ := tokens.Qualified(i+1, t.name.Database)
-			t.Parents = append(t.Parents, binlog.TableName{Database: database, Name: name})
-		}
-	}
-	return nil
+	return err
 }
 
 // triggers takes their text from SHOW CREATE TRIGGER: in information_schema, 5.1 drops the escapes in strings.
