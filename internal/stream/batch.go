@@ -72,6 +72,15 @@ type Batch struct {
 
 func (b *Batch) bytes(s span) []byte { return b.data[s.from-b.base : s.to-b.base] }
 
+// UnitsAfter leaves out the units that end at or before a position.
+func (b *Batch) UnitsAfter(at binlog.Position) []Unit {
+	units := b.Units
+	for len(units) > 0 && (binlog.Position{File: b.File, Offset: units[0].End}).Compare(at) <= 0 {
+		units = units[1:]
+	}
+	return units
+}
+
 // Events are whole events laid end to end: in one piece of memory, or in a spill.
 type Events struct {
 	Bytes   []byte

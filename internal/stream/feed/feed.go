@@ -2,7 +2,7 @@
 //
 // The feed keeps the latest batches in a window that is bounded in bytes. It
 // never waits for a member: one that the window has passed is told so, reads on
-// its own connection, and joins again when it has caught up.
+// its own, and joins again when it has caught up. Those that are behind together ride in Convoys.
 package feed
 
 import (
@@ -67,8 +67,8 @@ func (f *Feed) Join(from binlog.Position) *Member {
 func (f *Feed) Expire() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if w := f.current; w != nil {
-		w.floor = w.head
+	if f.current != nil {
+		f.current.floor = f.current.head
 	}
 }
 
@@ -106,7 +106,8 @@ func (f *Feed) fill(ctx context.Context, w *window, from binlog.Position) {
 		defer f.mu.Unlock()
 		f.end(w)
 	}()
-	if err := f.read(ctx, w, from); stop.Is(err) {
+	err := readInOrder(ctx, f.source, f.judge, from, f.serverID, func(batch *stream.Batch) { f.add(w, newEntry(batch, f.limit)) })
+	if stop.Is(err) {
 		f.log.Warn("the shared dump has ended", "cause", err)
 	} else if ctx.Err() == nil {
 		f.log.Warn("the shared dump has ended", "cause", err, "server_id", f.serverID,
@@ -114,8 +115,9 @@ func (f *Feed) fill(ctx context.Context, w *window, from binlog.Position) {
 	}
 }
 
-func (f *Feed) read(ctx context.Context, w *window, from binlog.Position) error {
-	reader, err := f.source.Follow(ctx, from, f.serverID, f.judge)
+// readInOrder gives add each batch that has units.
+func readInOrder(ctx context.Context, source *stream.Source, judge stream.Judge, from binlog.Position, serverID uint32, add func(*stream.Batch)) error {
+	reader, err := source.Follow(ctx, from, serverID, judge)
 	if err != nil {
 		return err
 	}
@@ -131,7 +133,7 @@ func (f *Feed) read(ctx context.Context, w *window, from binlog.Position) error 
 		}
 		from = batch.Next
 		if len(batch.Units) > 0 {
-			f.add(w, newEntry(batch, f.limit))
+			add(batch)
 		}
 	}
 }
@@ -183,19 +185,16 @@ func (m *Member) Next() (*stream.Batch, <-chan struct{}, error) {
 	m.release()
 	m.feed.mu.Lock()
 	defer m.feed.mu.Unlock()
-	w := m.window
-	switch i := m.next - w.first; {
-	case m.next < w.first:
-		return nil, nil, ErrLeftBehind
-	case i < uint64(len(w.entries)):
-		m.held = w.entries[i].batch
-		m.held.Retain()
-		m.next++
-		return m.held, nil, nil
-	case w.ended:
+	e, more := m.window.entry(m.next)
+	if e == nil && more == nil {
 		return nil, nil, ErrLeftBehind
 	}
-	return nil, w.changed, nil
+	if e != nil {
+		m.held = e.batch
+		m.held.Retain()
+		m.next++
+	}
+	return m.held, more, nil
 }
 
 func (m *Member) release() {

@@ -9,7 +9,7 @@ import (
 	"binlogmend/internal/stream"
 )
 
-// window is the batches of one dump. The Feed's mutex guards it.
+// window is the batches of one dump. Its owner's mutex guards it.
 type window struct {
 	entries []entry
 	first   uint64 // the number of entries[0]
@@ -99,6 +99,19 @@ func (w *window) dropBefore(t time.Time) {
 func (w *window) find(at binlog.Position) (number uint64, ok bool) {
 	i := sort.Search(len(w.entries), func(i int) bool { return w.entries[i].batch.Next.Compare(at) > 0 })
 	return w.first + uint64(i), at.SameSeries(w.floor) && at.Compare(w.floor) >= 0
+}
+
+// entry gives one by its number, or a channel that is closed when it may have come, or neither if it never will.
+func (w *window) entry(number uint64) (*entry, <-chan struct{}) {
+	switch {
+	case number < w.first:
+		return nil, nil
+	case number-w.first < uint64(len(w.entries)):
+		return &w.entries[number-w.first], nil
+	case w.ended:
+		return nil, nil
+	}
+	return nil, w.changed
 }
 
 // end stops the dump. Members still get what is in the window.
