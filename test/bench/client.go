@@ -31,7 +31,7 @@ func connect(address string, from binlog.Position, waits bool) (*client, error) 
 	if waits {
 		request.ServerID = 1000 + lastServerID.Add(1)
 	}
-	for _, statement := range []string{"SELECT UNIX_TIMESTAMP()", "SET @master_binlog_checksum = 'NONE'"} {
+	for _, statement := range []string{"SELECT UNIX_TIMESTAMP()", "SELECT @@GLOBAL.SERVER_ID", "SET @master_binlog_checksum = 'NONE'"} {
 		if _, err := connection.Query(ctx, statement); err != nil {
 			connection.Close()
 			return nil, err

@@ -15,12 +15,17 @@ func delay(o options) error {
 				return err
 			}
 		}
-		return nil
+		last, err := openArchived(primary.Addr) // it keeps a dump open, which the others must not be charged for
+		if err != nil {
+			return err
+		}
+		defer last.close()
+		return delayOf(last.path, primary, o)
 	})
 }
 
 func delayOf(hop path, primary *livePrimary, o options) error {
-	clients, err := primary.attach([]string{primary.Addr, hop.address})
+	clients, err := primary.attach([]string{primary.Addr, hop.address}, hop.dumps)
 	if err != nil {
 		return err
 	}

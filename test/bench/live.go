@@ -62,8 +62,8 @@ func awaitDumps(primary *testbed.Server, want int) error {
 }
 
 // attach connects a waiting client to each address, and lets them settle at the end of the binlog.
-func (p *livePrimary) attach(addresses []string) (clients []*client, err error) {
-	if err := awaitDumps(p.Server, 0); err != nil {
+func (p *livePrimary) attach(addresses []string, standingDumps int) (clients []*client, err error) {
+	if err := awaitDumps(p.Server, standingDumps); err != nil {
 		return nil, err
 	}
 	end, err := p.Position()

@@ -29,7 +29,7 @@ type section struct {
 }
 
 var sections = []section{
-	{"speed", speed}, {"delay", delay}, {"replicas", replicas}, {"growth", growth}, {"huge", huge}, {"files", files},
+	{"speed", speed}, {"archive", archive}, {"delay", delay}, {"replicas", replicas}, {"growth", growth}, {"huge", huge}, {"files", files},
 }
 
 func main() {
@@ -38,7 +38,7 @@ func main() {
 	size := flag.Int("size", 128, "MB of each generated stream")
 	hugeSize := flag.Int("huge", 1024, "MB of the long file, and of the large transaction")
 	flag.DurationVar(&o.live, "live", 5*time.Second, "length of each round of live commits")
-	only := flag.String("only", "", "run only these sections, of: speed,delay,replicas,growth,huge,files")
+	only := flag.String("only", "", "run only these sections, of: speed,archive,delay,replicas,growth,huge,files")
 	relayTo := flag.String("relay-to", "", "be the go-mysql relay for this primary; the run starts it so")
 	relayOn := flag.String("relay-on", "", "where that relay listens")
 	flag.Parse()

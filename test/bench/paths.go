@@ -14,6 +14,7 @@ type path struct {
 	address string
 	pid     int
 	close   func()
+	dumps   int // that it holds on the primary with no client
 }
 
 // paths are direct, socat, the go-mysql relay and binlogmend, in that order.
@@ -45,7 +46,7 @@ func openProxy(primary string) (path, error) {
 	if err != nil {
 		return path{}, err
 	}
-	return path{"binlogmend", p.Addr, p.PID(), p.Close}, nil
+	return path{name: "binlogmend", address: p.Addr, pid: p.PID(), close: p.Close}, nil
 }
 
 func openSocat(primary string) (path, error) {
@@ -68,7 +69,7 @@ func spawn(name, address string, cmd *exec.Cmd) (path, error) {
 	if err := cmd.Start(); err != nil {
 		return path{}, err
 	}
-	p := path{name, address, cmd.Process.Pid, func() { _, _ = cmd.Process.Kill(), cmd.Wait() }}
+	p := path{name: name, address: address, pid: cmd.Process.Pid, close: func() { _, _ = cmd.Process.Kill(), cmd.Wait() }}
 	err := testbed.Poll(name+" to listen", func() (bool, error) {
 		socket, err := net.Dial("tcp", address)
 		return err == nil && socket.Close() == nil, nil

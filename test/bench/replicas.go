@@ -13,6 +13,7 @@ func replicas(o options) error {
 	return withLivePrimary(func(primary *livePrimary) error {
 		for _, crowd := range []crowd{
 			{replicas: 2, direct: true}, {replicas: 16, direct: true}, {replicas: 1}, {replicas: 16}, {replicas: 200}, {replicas: 200, frozen: 1},
+			{replicas: 16, archive: true}, {replicas: 200, archive: true},
 		} {
 			if err := crowd.measure(primary, o); err != nil {
 				return fmt.Errorf("%s: %w", crowd, err)
@@ -24,7 +25,7 @@ func replicas(o options) error {
 
 type crowd struct {
 	replicas, frozen int
-	direct           bool
+	direct, archive  bool
 }
 
 // rowSize is large where a replica is frozen, so that it falls out of its socket's buffers and the window.
@@ -34,22 +35,32 @@ func (c crowd) String() string {
 	switch {
 	case c.direct:
 		return fmt.Sprintf("%d direct", c.replicas)
+	case c.archive:
+		return fmt.Sprintf("%d behind binlogmend with its archive", c.replicas)
 	case c.frozen > 0:
 		return fmt.Sprintf("%d behind binlogmend, %d frozen, rows of %d bytes", c.replicas, c.frozen, c.rowSize())
 	}
 	return fmt.Sprintf("%d behind binlogmend", c.replicas)
 }
 
-func (c crowd) measure(primary *livePrimary, o options) (err error) {
-	way := path{address: primary.Addr}
-	if !c.direct {
-		way, err = openProxy(primary.Addr)
-		if err != nil {
-			return err
-		}
-		defer way.close()
+func (c crowd) open(primary string) (path, error) {
+	switch {
+	case c.direct:
+		return path{address: primary, close: func() {}}, nil
+	case c.archive:
+		a, err := openArchived(primary)
+		return a.path, err
 	}
-	clients, err := primary.attach(slices.Repeat([]string{way.address}, c.replicas))
+	return openProxy(primary)
+}
+
+func (c crowd) measure(primary *livePrimary, o options) error {
+	way, err := c.open(primary.Addr)
+	if err != nil {
+		return err
+	}
+	defer way.close()
+	clients, err := primary.attach(slices.Repeat([]string{way.address}, c.replicas), way.dumps)
 	if err != nil {
 		return err
 	}
