@@ -87,9 +87,11 @@ func (s *session) stream(ctx context.Context, out *sender, waits bool) error {
 		if err == nil {
 			err = s.follow(ctx, out)
 		}
-		if cause, stopped := stop.As(err); stopped && waits && out.flush() == nil {
-			err, rounds = s.proxy.awaitWitness(ctx, cause), pacer{}
-		} else if err != nil {
+		switch cause, stopped := stop.As(err); {
+		case stopped && waits:
+			err = s.holdAt(ctx, out, cause)
+			rounds = pacer{} // the witness sets the pace
+		case err != nil && !stopped:
 			err = s.overcome(ctx, out, err, waits, out.position() != from)
 		}
 		if err != nil {

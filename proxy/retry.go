@@ -16,11 +16,16 @@ const (
 	retryTime = time.Minute
 )
 
-// overcome deals with what broke off a stream. It gives nil if reading again may get further.
-func (s *session) overcome(ctx context.Context, out *sender, err error, waits, moved bool) error {
-	if stop.Is(err) {
-		return err
+// holdAt sends all that comes before a stop, and gives nil if the witness then lifts it.
+func (s *session) holdAt(ctx context.Context, out *sender, cause *stop.Error) error {
+	if out.flush() != nil {
+		return cause
 	}
+	return s.proxy.awaitWitness(ctx, cause)
+}
+
+// overcome deals with a passing failure of a stream. It gives nil if reading again may get further.
+func (s *session) overcome(ctx context.Context, out *sender, err error, waits, moved bool) error {
 	if ctx.Err() != nil || out.flush() != nil {
 		return err
 	}
