@@ -55,6 +55,7 @@ func New(cfg *config.Config, log *slog.Logger) (*Proxy, error) {
 	if err := p.setup.Judge.Storage.Check(); err != nil {
 		log.Warn("a transaction larger than limits.memory would stop the replicas", "cause", err)
 	}
+	p.setup.TrustReaders()
 	p.setup.Decisions.KeepProofs(log)
 	p.healer = heal.New(p.setup.Primary, p.setup.Log, log)
 	p.healer.SetOn(cfg.Heal)

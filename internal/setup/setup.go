@@ -70,6 +70,9 @@ func (s *Setup) Reload(cfg *config.Config) {
 	s.Primary.SetDumpLimit(cfg.DumpLimit)
 }
 
+// TrustReaders says that all readers read Log, and no files, so that the evidence may learn of DDL from them.
+func (s *Setup) TrustReaders() { s.catalog.TrustReaders() }
+
 // Rules are those in force, in the order of the config.
 func (s *Setup) Rules() []rewrite.Rule { return *s.listed.Load() }
 
