@@ -97,7 +97,8 @@ func TestReplicationThroughTheImage(t *testing.T) {
 	address, dir := testbed.FreeAddress(), t.TempDir()
 	testbed.Must(t, os.Chmod(dir, 0o755))
 	// With so little memory, the transactions must go through the spill folder.
-	write(t, dir, "config.yaml", fmt.Sprintf("listen: %s\nlimits: {memory: 1KiB}\ndata_dir: /var/lib/binlogmend\n%s", address, testbed.Config(primary.Addr)))
+	write(t, dir, "config.yaml", fmt.Sprintf("listen: %s\nhttp: {listen: %s}\nlimits: {memory: 1KiB}\ndata_dir: /var/lib/binlogmend\n%s",
+		address, testbed.FreeAddress(), testbed.Config(primary.Addr)))
 	confined := slices.Concat(lowLimits, []string{
 		"--pull=never", "--network=host", "--read-only", "--read-only-tmpfs=false", "--cap-drop=all",
 		"--security-opt=no-new-privileges", "--volume=" + dir + ":/etc/binlogmend:ro",
@@ -119,6 +120,10 @@ func TestReplicationThroughTheImage(t *testing.T) {
 	replica.MustCatchUp(t, primary)
 	replica.MustHold(t, capture.Tables)
 	wantAll(t, p.run("exec", container, "binlogmend", "check", "--config", "/etc/binlogmend/config.yaml"), "/spill is writable")
+	testbed.Eventually(t, "the archive to fill", func() bool {
+		status, _ := inside("status", "--json", "--config", "/etc/binlogmend/config.yaml").Output()
+		return strings.Contains(string(status), `"from": "`+testbed.Origin.String())
+	})
 	if got := strings.Fields(p.run("top", container, "user", "capeff")); !slices.Equal(got[len(got)-2:], []string{"65532", "none"}) {
 		t.Errorf("user and capabilities: %s", got)
 	}
