@@ -1,15 +1,14 @@
 package monitor
 
 import (
-	"context"
 	"errors"
 	"io"
 	"net"
+	"net/http"
 	"os"
 	"testing"
+	"testing/synctest"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 )
 
 func TestIdleConnectionsDoNotHoldHealth(t *testing.T) {
@@ -29,10 +28,13 @@ func TestIdleConnectionsDoNotHoldHealth(t *testing.T) {
 				_, _ = io.WriteString(conn, sent)
 				conns = append(conns, conn)
 			}
-			// It gives up long before the idlers' own time runs out.
-			if err := Healthy(t.Context(), address); err != nil {
-				t.Fatal(err)
+			// It gives up before the idlers' own time runs out.
+			client := http.Client{Timeout: requestTime - time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+			response, err := client.Get("http://" + address + "/healthz")
+			if err != nil || response.StatusCode != http.StatusOK {
+				t.Fatalf("got %v, %v", response, err)
 			}
+			_ = response.Body.Close()
 			if open := stillOpen(conns); open > maxConnections {
 				t.Errorf("%d connections are open, want at most %d", open, maxConnections)
 			}
@@ -57,20 +59,34 @@ func stillOpen(conns []net.Conn) (open int) {
 	return open
 }
 
-func TestBusyConnectionsAreNotCutForNewOnes(t *testing.T) {
-	address := serve(t, slowToAnswer{})
-	var requests errgroup.Group
-	for range maxConnections + 50 {
-		requests.Go(func() error { return Ready(t.Context(), address) })
-	}
-	if err := requests.Wait(); err != nil {
-		t.Error(err)
-	}
+// closable is a connection that only notes being closed.
+type closable struct {
+	net.Conn
+	closed bool
 }
 
-type slowToAnswer struct{ fixed }
-
-func (slowToAnswer) Ready(context.Context) error {
-	time.Sleep(3 * idleGrace)
+func (c *closable) Close() error {
+	c.closed = true
 	return nil
+}
+
+func TestANewConnectionWaitsForABusyOneButNotForAnIdleOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		all, conns := connections{open: map[net.Conn]time.Time{}}, make([]closable, maxConnections+1)
+		for i := range maxConnections {
+			all.track(&conns[i], http.StateNew)
+			all.track(&conns[i], http.StateActive)
+		}
+		time.AfterFunc(readyTime, func() { all.track(&conns[7], http.StateIdle) })
+		start := time.Now()
+		all.track(&conns[maxConnections], http.StateNew)
+		if waited := time.Since(start); waited < readyTime+idleGrace || waited > readyTime+2*idleGrace {
+			t.Errorf("it got its place after %s", waited)
+		}
+		for i, conn := range conns {
+			if conn.closed != (i == 7) {
+				t.Errorf("connection %d: closed is %v", i, conn.closed)
+			}
+		}
+	})
 }
