@@ -201,6 +201,7 @@ func TestTheDemoIsLiveOnThePage(t *testing.T) {
 	b.do(chromedp.Navigate(address))
 	b.await("h1", "All is well", "3 replicas")
 	b.await("#tables", "FLUSH LOCAL TABLES `shop`.`notes`")
+	b.await("#archive", testbed.Origin.String(), "mysql-bin.000002:")
 	const bars = "document.querySelector('#charts .bars:not([d=\"\"])')?.getAttribute('d').split('M').length > 2"
 	position := b.text("#replica-101-1 .position")
 	testbed.Eventually(t, "the stream to go on", func() bool { return b.value(bars) == "true" && b.text("#replica-101-1 .position") != position })

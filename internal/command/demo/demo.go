@@ -12,6 +12,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"os"
 
 	"golang.org/x/sync/errgroup"
 
@@ -52,6 +53,7 @@ type demo struct {
 	toPrimary     wire.Target
 	toProxy       wire.Target
 	servers       *errgroup.Group
+	dataDir       string // only so that the page has an archive to show
 }
 
 // Run shows the demo on w.
@@ -59,6 +61,14 @@ func Run(ctx context.Context, w io.Writer, o Options, log *slog.Logger) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var d demo
+	if o.Web != "" {
+		dir, err := os.MkdirTemp("", "binlogmend-demo-")
+		if err != nil {
+			return fmt.Errorf("%w: set TMPDIR to a folder for the demo's archive", err)
+		}
+		defer func() { _ = os.RemoveAll(dir) }()
+		d.dataDir = dir
+	}
 	d.servers, ctx = errgroup.WithContext(ctx)
 	err := d.start(ctx, o, log)
 	if err == nil {
@@ -83,7 +93,11 @@ func (d *demo) start(ctx context.Context, o Options, log *slog.Logger) (err erro
 	if err := d.startPrimary(ctx); err != nil {
 		return err
 	}
-	cfg, err := config.Parse("demo", fmt.Appendf(nil, configText, d.toPrimary.Address, d.toPrimary.User, login))
+	text := fmt.Appendf(nil, configText, d.toPrimary.Address, d.toPrimary.User, login)
+	if d.dataDir != "" {
+		text = fmt.Appendf(text, "data_dir: %q\narchive: {max_size: 128MiB}\n", d.dataDir)
+	}
+	cfg, err := config.Parse("demo", text)
 	if err != nil {
 		return err
 	}
