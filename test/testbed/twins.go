@@ -11,11 +11,16 @@ import (
 func ZeroIDs(t testing.TB, primary string) string {
 	t.Helper()
 	return Tap(t, func(_ int, e binlog.Event) bool {
-		if role := e.Role(false); (role == binlog.RoleTableMap || role == binlog.RoleRows) && !e.IsDummy(false) {
-			e.SetTableID(0)
-		}
+		ZeroID(e)
 		return true
 	}, primary)
+}
+
+// ZeroID gives a Table_map or Rows event with no checksum id 0, in place.
+func ZeroID(e binlog.Event) {
+	if role := e.Role(false); (role == binlog.RoleTableMap || role == binlog.RoleRows) && !e.IsDummy(false) {
+		e.SetTableID(0)
+	}
 }
 
 // Entangle gives triggers that write nothing, but make each write to one of two tables map the other as well.
