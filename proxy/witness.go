@@ -105,6 +105,9 @@ func (p *Proxy) consultWitness(ctx context.Context, cause *stop.Error, waited ti
 	if ctx.Err() == nil {
 		desk.note(err)
 	}
+	if ctx.Err() == nil && err != nil && !final {
+		p.log.Warn("the witness could not settle twins yet", "at", cause.At.String(), "cause", err)
+	}
 	return final, err
 }
 
@@ -170,14 +173,16 @@ func (p *Proxy) outcome(ctx context.Context, f *witness.Findings, cause *stop.Er
 		return true, fmt.Errorf("it stands at %s, past the statement, and no longer holds the rows from before", f.From)
 	}
 	for _, v := range f.Left() {
-		if !v.Has(cause.At) && (len(v.Open) > 0 || v.At.File != cause.At.File || v.Transaction.Start != cause.Transaction.Offset) {
+		if !v.Causes(cause) {
 			continue
 		}
-		passing := v.Obstacle.Cause == history.Busy || v.Obstacle.Cause == history.Drift && f.Unsure && waited < unsureTime
+		if v.Obstacle.Cause == history.Busy || v.Obstacle.Cause == history.Drift && f.Unsure && waited < unsureTime {
+			return false, v.Obstacle
+		}
 		for _, drift := range f.Drift {
 			p.reportDrift(drift.Tables, drift.Rows)
 		}
-		return !passing, v.Obstacle
+		return true, v.Obstacle
 	}
 	return false, nil
 }

@@ -106,7 +106,7 @@ func (w *Witnesses) Settle(ctx context.Context, upTo *stop.Error) (*Findings, er
 func InDoubt(ctx context.Context, log Log, cause *stop.Error) (bool, error) {
 	s := history.New(cause.Transaction, nil)
 	err := log.Extend(ctx, s, binlog.Position{File: cause.At.File, Offset: cause.At.Offset + 1})
-	return slices.ContainsFunc(s.Doubts, func(d *history.Doubt) bool { return d.Has(cause.At) || d.Obstacle != nil }), err
+	return slices.ContainsFunc(s.Doubts, func(d *history.Doubt) bool { return d.Causes(cause) }), err
 }
 
 // inquiry is one call of Settle.

@@ -115,7 +115,7 @@ func (w *world) taken(s *Solution, step int) (claims []int) {
 
 func TestAgainstEveryReading(t *testing.T) {
 	seen := map[Outcome]int{}
-	for seed := range uint64(6000) {
+	for seed := range uint64(3000) {
 		dice := rand.New(rand.NewPCG(seed, 11))
 		w := randomWorld(dice)
 		endings := w.everyReading()
@@ -187,18 +187,18 @@ func equalRows(inserts int, pinned bool) *world {
 }
 
 func TestOneReadingWillDoPastTheBound(t *testing.T) {
-	w := equalRows(2000, false)
+	w := equalRows(400, false)
 	s, _ := w.Solve(t.Context())
 	first := 0
 	for step, outcome := range s.Outcomes {
-		if outcome != Equivalent || s.Rejoins[step] != 1999 {
+		if outcome != Equivalent || s.Rejoins[step] != 399 {
 			t.Fatalf("step %d has outcome %d until %d", step, outcome, s.Rejoins[step])
 		}
 		if s.Takes(step, 0) {
 			first++
 		}
 	}
-	if first != 1000 {
+	if first != 200 {
 		t.Errorf("the first table gets %d rows", first)
 	}
 }

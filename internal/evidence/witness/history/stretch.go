@@ -60,9 +60,10 @@ type Doubt struct {
 	Obstacle    *Obstacle          // if it cannot be settled, whatever the servers hold
 }
 
-// Has reports whether one of the statement's open events starts at a position.
-func (d *Doubt) Has(at binlog.Position) bool {
-	return slices.ContainsFunc(d.Open, func(e *Event) bool { return e.At == at })
+// Causes reports whether a stop is for this statement. One with an Obstacle may not have all its events.
+func (d *Doubt) Causes(s *stop.Error) bool {
+	sameTransaction := d.At.File == s.At.File && d.Transaction.Start == s.Transaction.Offset
+	return sameTransaction && (d.Obstacle != nil || slices.ContainsFunc(d.Open, func(e *Event) bool { return e.At == s.At }))
 }
 
 // MaxSize bounds the memory that the events of a Stretch may take.
