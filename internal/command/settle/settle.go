@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 
 	"binlogmend/config"
 	"binlogmend/internal/mysql/binlog"
@@ -30,6 +31,7 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 		if err := s.Decisions.Record(ctx, nil); err != nil {
 			return nil, err
 		}
+		s.Decisions.KeepProofs(slog.New(slog.DiscardHandler)) // the witnesses' decisions lean on the schema's
 	}
 	witnesses, release := s.Witnesses(o.Replica, meter(ctx, s.Primary, o.Progress))
 	defer release()

@@ -30,10 +30,10 @@ func (q *inquiry) askPrimary(ctx context.Context) error {
 	if err := q.Primary.Open(ctx); err != nil {
 		return err
 	}
-	q.hasSnapshots = !slices.ContainsFunc(tables, func(t *stored.Table) bool { return !t.Transactional() })
+	hasSnapshots := !slices.ContainsFunc(tables, func(t *stored.Table) bool { return !t.Transactional() })
 	done := false
 	var err error
-	if q.hasSnapshots && (q.looked < 2 || !q.Primary.CanHold()) {
+	if hasSnapshots && (q.looked < 2 || !q.Primary.CanHold()) {
 		done, err = q.readSnapshot(ctx)
 	}
 	if !done && err == nil {
@@ -108,7 +108,7 @@ func (q *inquiry) readSnapshot(ctx context.Context) (done bool, err error) {
 	if err := errors.Join(q.countAfter(ctx), q.checkNoDDL(ctx)); err != nil {
 		return false, err
 	}
-	q.exact = snapshot.Exact
+	q.exact = snapshot.Exact || q.stretch.To == visible
 	if !snapshot.Exact {
 		q.trial.MayLack(visible)
 	}
@@ -146,7 +146,7 @@ func (q *inquiry) readLive(ctx context.Context, tables []*stored.Table) error {
 	if err := errors.Join(err, q.catchUp(ctx)); err != nil {
 		return err
 	}
-	for try := 0; try < holds && q.tooLong == nil && q.Primary.CanHold() && len(q.trial.After()) > 0; try++ {
+	for try := 0; try < holds && q.tooLong == nil && q.Primary.CanHold() && q.needsHold(); try++ {
 		if try > 0 { // the writers that have waited go first
 			ask.Pause(ctx, time.Second)
 			if err := q.advanceToEnd(ctx); err != nil {
@@ -164,6 +164,14 @@ func (q *inquiry) readLive(ctx context.Context, tables []*stored.Table) error {
 		}
 	}
 	return nil
+}
+
+// needsHold spares the writers at the first look, if only statements past the goal would gain.
+func (q *inquiry) needsHold() bool {
+	if q.looked == 0 {
+		return q.trial.Lacks(q.goal)
+	}
+	return len(q.trial.After()) > 0
 }
 
 // catchUp is advanceToEnd after a query that may have failed, as it does on a table that has just been renamed.

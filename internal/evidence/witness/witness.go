@@ -52,7 +52,7 @@ type Findings struct {
 	Drift     []trial.Drift
 	Decisions []reading.Decision // for the caller to record, all or none
 	Stops     []*stop.Error      // that are not for twins
-	// Unsure is set if a twin has no transactions. Drift may then be rows that the primary has yet to log.
+	// Unsure is set if Drift may be rows that the primary has yet to log, or has logged and yet to show.
 	Unsure bool
 }
 
@@ -68,7 +68,7 @@ func (f *Findings) Left() []trial.Verdict {
 }
 
 const (
-	looks    = 4  // at the primary, while its writes may be why a statement is left
+	looks    = 6  // at the primary, while its writes may be why a statement is left
 	restarts = 12 // after the replica has moved, or the log has brought news of the tables
 )
 
@@ -117,16 +117,15 @@ type inquiry struct {
 	tracked []binlog.TableName
 	looked  int
 
-	status       *ask.Status
-	rests        bool // the replica, wherever that is
-	stretch      *history.Stretch
-	trial        *trial.Trial
-	asked        time.Time // for the stretch's end
-	merges       map[binlog.TableName][]binlog.TableName
-	writes       int   // how many names of text writes have been followed
-	exact        bool  // the primary was read at a position that it vouches for
-	hasSnapshots bool  // all twins have
-	tooLong      error // why it could not be read at all
+	status  *ask.Status
+	rests   bool // the replica, wherever that is
+	stretch *history.Stretch
+	trial   *trial.Trial
+	asked   time.Time // for the stretch's end
+	merges  map[binlog.TableName][]binlog.TableName
+	writes  int   // how many names of text writes have been followed
+	exact   bool  // the primary was read at a position that is beyond doubt
+	tooLong error // why it could not be read at all
 }
 
 // mayChange reports whether another look could settle more. Nothing may fit a snapshot that
@@ -153,7 +152,7 @@ func (q *inquiry) look(ctx context.Context) (*Findings, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &Findings{From: q.stretch.From, To: q.stretch.To, Drift: result.Drift, Stops: q.stretch.Stops, Unsure: !q.hasSnapshots}
+	f := &Findings{From: q.stretch.From, To: q.stretch.To, Drift: result.Drift, Stops: q.stretch.Stops, Unsure: !q.exact}
 	f.Decisions = result.Decisions(fmt.Sprintf("the rows of %s at %s, and the primary's at %s", q.Name, f.From, f.To))
 	f.Verdicts = slices.DeleteFunc(result.Verdicts, func(v trial.Verdict) bool { return v.Obstacle != nil && v.At.Compare(q.goal) >= 0 })
 	q.explainBusy(f)

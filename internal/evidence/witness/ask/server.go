@@ -22,8 +22,9 @@ type Server struct {
 	role    string
 	server  *primary.Server
 	session *primary.Session
-	spare   bool // its writers must not be held up
-	holding bool // but are, for a moment
+	lookout *primary.Session // for writers that wait while session reads
+	spare   bool             // its writers must not be held up
+	holding bool             // but are, for a moment
 
 	ID       string // its server_id
 	FoldCase bool   // its table names ignore letter case
@@ -78,10 +79,12 @@ func (s *Server) readFacts(ctx context.Context) error {
 
 // Close ends the connection. The next one sees new grants.
 func (s *Server) Close() {
-	if s.session != nil {
-		s.session.Close()
-		s.session = nil
+	for _, session := range []*primary.Session{s.session, s.lookout} {
+		if session != nil {
+			session.Close()
+		}
 	}
+	s.session, s.lookout = nil, nil
 }
 
 // Lacks gives the GRANT of those privileges that the account does not have on all tables, or "".

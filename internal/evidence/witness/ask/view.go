@@ -3,9 +3,7 @@ package ask
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -63,7 +61,10 @@ func (s *Server) Snapshot(ctx context.Context) (*Snapshot, error) {
 		return &Snapshot{At: at, Exact: true}, s.failed(err)
 	}
 	last, err := s.End(ctx)
-	for range tries {
+	for try := range tries {
+		if try < tries/5 { // a moment with no news makes it likely that the last transaction can be seen
+			Pause(ctx, time.Millisecond)
+		}
 		if err == nil {
 			err = s.run(ctx, begin)
 		}
@@ -122,53 +123,6 @@ func (s *Server) Hold(ctx context.Context, tables []*stored.Table, read func(con
 		return reopened
 	}
 	return err
-}
-
-// each reads rows. A SELECT locks a table with no snapshots, so on the primary it is ended if it may be holding up a writer.
-func (s *Server) each(ctx context.Context, table *stored.Table, sql string, take func([][]byte) error) error {
-	ctx, cancel := context.WithTimeout(ctx, passTime)
-	defer cancel()
-	if !s.spare || table.Transactional() || s.holding {
-		return s.failed(s.session.Each(ctx, sql, take))
-	}
-	waited, err := s.query(ctx, lockWaits)
-	if err != nil {
-		return err
-	}
-	var watcher sync.WaitGroup
-	gaveWay := false
-	watcher.Go(func() {
-		gaveWay = s.awaitWaiter(ctx, waited.Value(0, "Value"))
-		cancel()
-	})
-	err = s.session.Each(ctx, sql, take)
-	cancel()
-	watcher.Wait()
-	if err != nil && gaveWay {
-		return fmt.Errorf("%w: a pass over %s would hold its writers for more than a second; give it an index", ErrBusy, table.Name)
-	}
-	return s.failed(err)
-}
-
-const lockWaits = "SHOW GLOBAL STATUS LIKE 'Table_locks_waited'"
-
-// awaitWaiter returns true once someone may have waited for a table lock for holdTime, or false when ctx ends.
-func (s *Server) awaitWaiter(ctx context.Context, before string) bool {
-	const answerTime = 150 * time.Millisecond
-	for Pause(ctx, holdTime-answerTime) {
-		asking, cancel := context.WithTimeout(context.WithoutCancel(ctx), answerTime)
-		session, err := s.server.Session(asking)
-		var waited wire.Result
-		if err == nil {
-			waited, err = session.Query(asking, lockWaits)
-			session.Close()
-		}
-		cancel()
-		if err != nil || waited.Value(0, "Value") != before {
-			return true
-		}
-	}
-	return false
 }
 
 // Pause reports whether it has waited so long, and ctx has not ended.

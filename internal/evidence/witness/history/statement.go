@@ -150,6 +150,9 @@ func (s statement) outlive() {
 
 // removes is outlive for tables that lose their name, and their triggers with it.
 func (s statement) removes(name binlog.TableName) {
+	if s.Writes.Outlived.File != "" {
+		return
+	}
 	for written := range s.Writes.Names {
 		if Fold(written) == Fold(name) {
 			s.outlive()

@@ -70,6 +70,26 @@ func (t *Trial) question(twin *Twin, probe int, ids []fit.CountID, after bool) s
 	return q
 }
 
+// Lacks reports whether a statement before some position depends on an answer that the primary has yet to give.
+func (t *Trial) Lacks(before binlog.Position) bool {
+	matters := map[fit.CountID]bool{}
+	for e, first := range t.firstSteps {
+		step := int(first)
+		for piece := range e.Pieces {
+			if uses := t.problem.Uses(step); len(piece) > 1 && len(uses) > 0 && e.At.Compare(before) < 0 {
+				matters[t.problem.Group(uses[0])] = true
+			}
+			step++
+		}
+	}
+	for id, c := range t.problem.Counts {
+		if c.After == fit.Unknown && matters[t.problem.Group(fit.CountID(id))] {
+			return true
+		}
+	}
+	return false
+}
+
 // tail is the end of one group, summed up backwards.
 type tail struct {
 	balance     uint64 // of the images that it adds, less those that it removes, whatever their tables
