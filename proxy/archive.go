@@ -57,6 +57,20 @@ func (s *session) streamAdmitted(ctx context.Context, out *sender, request wire.
 	return err
 }
 
+// batchReader is a stream.Reader, or one that shares its work.
+type batchReader interface {
+	Next(context.Context) (*stream.Batch, error)
+	Close()
+}
+
+// inCompany lets a replica that catches up from the archive share the mending with others.
+func (p *Proxy) inCompany(own *stream.Reader) batchReader {
+	if p.setup.Archive == nil {
+		return own
+	}
+	return p.convoys.Ride(own)
+}
+
 // archiveStatus gives nil if there is no archive.
 func (p *Proxy) archiveStatus() *monitor.Archive {
 	if p.setup.Archive == nil {

@@ -104,10 +104,11 @@ func (s *session) stream(ctx context.Context, out *sender, waits bool) error {
 // catchUp gives nil at the end of the binlog.
 func (s *session) catchUp(ctx context.Context, out *sender, checked bool) error {
 	s.entry.setState(monitor.CatchingUp)
-	reader, err := s.openReader(ctx, out.position(), checked)
+	own, err := s.openReader(ctx, out.position(), checked)
 	if err != nil {
 		return err
 	}
+	reader := s.proxy.inCompany(own)
 	defer reader.Close()
 	for ctx.Err() == nil {
 		batch, err := reader.Next(ctx)

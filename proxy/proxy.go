@@ -29,6 +29,7 @@ type Proxy struct {
 	log       *slog.Logger
 	setup     *setup.Setup
 	feed      *feed.Feed
+	convoys   *feed.Convoys
 	healer    *heal.Healer
 	damage    *damage
 	badTables *badTables
@@ -65,6 +66,7 @@ func New(cfg *config.Config, log *slog.Logger) (*Proxy, error) {
 	live := p.setup.Judge
 	live.Observe, p.setup.Judge.Observe = p.damage.observer(true), p.damage.observer(false)
 	p.feed = feed.New(p.setup.Source, live, cfg.ServerID, cfg.Limits.Feed, log)
+	p.convoys = feed.NewConvoys(p.setup.Source, p.setup.Judge, cfg.Limits.Feed)
 	return p, nil
 }
 
@@ -77,6 +79,7 @@ func (p *Proxy) Serve(ctx context.Context, replicas, http net.Listener) error {
 	defer p.setup.Close()
 	defer p.witness.hangUp()
 	defer p.feed.Wait()
+	defer p.convoys.Wait()
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return p.accept(ctx, replicas) })
 	group.Go(func() error { p.healer.Run(ctx); return nil })
@@ -148,6 +151,7 @@ func (p *Proxy) Reload(cfg *config.Config) error {
 	p.setup.Reload(&next)
 	p.healer.SetOn(next.Heal)
 	p.feed.Expire()
+	p.convoys.Expire()
 	return nil
 }
 
