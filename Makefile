@@ -4,7 +4,7 @@ export BINLOGMEND_CACHE
 
 PKG ?= ./...
 
-.PHONY: build test test-deps lint vet fuzz bench soak dist
+.PHONY: build test test-deps test-tools lint vet fuzz bench soak dist
 
 build:
 	go build -o bin/binlogmend ./cmd/binlogmend
@@ -16,6 +16,11 @@ test: test-deps
 
 test-deps:
 	@scripts/test-deps.sh
+
+# The DBAs' tools, through the proxy. `make test` skips one that is missing; here that fails.
+test-tools: test-deps
+	@scripts/tool-deps.sh
+	BINLOGMEND_TOOLS=required go test -count=1 $(if $(RACE),-race) $(ARGS) ./test/tools
 
 lint:
 	@scripts/lint-deps.sh
