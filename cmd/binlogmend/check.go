@@ -16,7 +16,7 @@ func newCheckCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check --config FILE",
 		Short: "Test a config against this machine and the primary",
-		Long: `Test the config, the ports, the spill folder and the certificates; then the login
+		Long: `Test the config, the ports, the folders and the certificates; then the login
 to the primary, its version, its binlog, the server ids and the grants.
 
 Each failure names its fix. Nothing is changed on the primary. Run it as the user

@@ -66,6 +66,17 @@ func TestCheckReportsEveryLocalFailure(t *testing.T) {
 	runCheck(t, noAccounts+"heel: true\n", 1, `^FAIL +config .*line 6: heel: unknown key: did you mean heal\?`)
 }
 
+func TestCheckTestsDataDir(t *testing.T) {
+	base, dir := testbed.Config(testbed.FreeAddress()), t.TempDir()
+	runCheck(t, base+"data_dir: "+dir+"/new\narchive: {max_size: 1MiB}\n", 1, `^ok +data_dir .*new is writable`, `1 failed`)
+	runCheck(t, base+"data_dir: "+dir+"\narchive: {max_size: 999999GiB}\n", 1, `^warn +data_dir .*may grow.*\n +Fix: .*archive.max_size`)
+	if left, err := os.ReadDir(dir); err != nil || len(left) > 0 {
+		t.Errorf("it left %v, %v", left, err)
+	}
+	testbed.Must(t, os.WriteFile(dir+"/file", nil, 0o600))
+	runCheck(t, base+"data_dir: "+dir+"/file\n", 1, `^FAIL +data_dir .*not a directory\n +Fix: `, `2 failed`)
+}
+
 func TestCheckOfTheConfigAlone(t *testing.T) {
 	out := testbed.Run(t, "check", "--config-only", "--config", "../../config.example.yaml")
 	if out.Code != 0 || !strings.Contains(out.Stdout, "has the example's password") || strings.Contains(out.Stdout, "login") {

@@ -64,6 +64,7 @@ func Run(ctx context.Context, path string, configOnly bool, report func(Result))
 		c.listener(ctx, "listen", c.config.Listen)
 		c.listener(ctx, "http.listen", c.config.HTTPListen)
 		c.spill()
+		c.dataDir()
 		c.primary(ctx)
 	}
 	return failures

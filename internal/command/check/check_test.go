@@ -4,6 +4,8 @@ import (
 	"crypto/x509"
 	"testing"
 	"time"
+
+	"binlogmend/config"
 )
 
 func TestVersions(t *testing.T) {
@@ -24,6 +26,22 @@ func TestServerIDs(t *testing.T) {
 		want         Verdict
 	}{{9, 1, Passed}, {9, 0, Failed}, {1, 1, Failed}, {3, 1, Failed}} {
 		if got := judgeServerIDs(c.own, c.primary, []uint32{2, 3}); got.Verdict != c.want {
+			t.Errorf("%+v gave %v", c, got)
+		}
+	}
+}
+
+func TestRoom(t *testing.T) {
+	bounds := &config.Archive{MaxSize: 10 << 30}
+	for _, c := range []struct {
+		free, used int64
+		bounds     *config.Archive
+		want       Verdict
+	}{
+		{11 << 30, 0, bounds, Passed}, {9 << 30, 0, bounds, Warning}, {2 << 30, 9 << 30, bounds, Passed},
+		{1 << 30, 0, nil, Passed}, {1 << 20, 0, nil, Warning}, {0, 10 << 30, bounds, Warning},
+	} {
+		if got := judgeRoom("data", c.free, c.used, c.bounds); got.Verdict != c.want {
 			t.Errorf("%+v gave %v", c, got)
 		}
 	}
