@@ -22,6 +22,11 @@ func (g *rig) audit(ctx context.Context, random *rand.Rand) error {
 	if err != nil {
 		return err
 	}
+	if g.mode == archiving {
+		if err := g.auditArchives(ctx); err != nil {
+			return err
+		}
+	}
 	for _, r := range g.replicas {
 		defer r.link.down()()
 	}
@@ -94,7 +99,7 @@ func (g *rig) leak() error {
 }
 
 func (g *rig) dumpsLeft() error {
-	if ids, err := g.dumpThreads(); len(ids) == 0 {
+	if ids, err := g.dumpThreads(); len(ids) <= g.proxies[0].idleDumps()+g.proxies[1].idleDumps() {
 		return err
 	}
 	// A primary notices that a killed proxy is gone only when it has something to send.

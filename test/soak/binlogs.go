@@ -104,6 +104,8 @@ func unfinished(serverID uint32, offset uint64) []byte {
 	return events
 }
 
+const backupPrefix = "backup-"
+
 func backupOf(path string) string {
-	return filepath.Join(filepath.Dir(path), "backup-"+filepath.Base(path))
+	return filepath.Join(filepath.Dir(path), backupPrefix+filepath.Base(path))
 }

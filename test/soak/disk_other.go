@@ -7,4 +7,7 @@ import (
 	"os"
 )
 
-func smallDisk() (root *os.File, path string, err error) { return nil, "", errors.ErrUnsupported }
+// The soak runs only on Linux.
+var freezeSignal, thawSignal os.Signal
+
+func smallDisk(string) (root *os.File, path string, err error) { return nil, "", errors.ErrUnsupported }

@@ -19,7 +19,18 @@ type kind struct {
 	weight int
 	act    action
 	slow   bool // left out of the opening round
+	only   mode // zero if it suits both
 }
+
+// mode says whether the proxies keep an archive. One that does rightly hides harm to the primary's files.
+type mode int
+
+const (
+	direct mode = iota + 1
+	archiving
+)
+
+func (k *kind) suits(m mode) bool { return k.only == 0 || k.only == m }
 
 var kinds = []kind{
 	{name: "cut between replica and proxy", weight: 300, act: onReplicaLink(cut)},
@@ -35,11 +46,19 @@ var kinds = []kind{
 	{name: "crash that leaves an unfinished transaction", weight: 12, act: alone(crashPrimary(wholeEvents))},
 	{name: "crash that leaves half an event", weight: 8, act: withoutTwins(crashPrimary(halfAnEvent))},
 	{name: "full spill folder", weight: 30, act: alone(fillSpillFolder)},
-	{name: "purged binlogs", weight: 20, act: withoutTwins(purgeBinlogs)},
-	{name: "corrupt event length", weight: 10, act: withoutTwins(corruptEvent(badLength))},
-	{name: "corrupt log_pos", weight: 10, act: withoutTwins(corruptEvent(badPosition))},
-	{name: "corrupt table id", weight: 10, act: withoutTwins(corruptEvent(badTableID))},
-	{name: "corrupt row", weight: 10, act: withoutTwins(corruptEvent(badRow))},
+	{name: "frozen primary", weight: 20, act: lasting(0, 2*time.Second, freeze)},
+	{name: "frozen primary, for 13 s", weight: 5, act: lasting(pastThePromise, 0, freeze), slow: true},
+	{name: "primary at max_connections", weight: 20, act: lasting(0, 2*time.Second, fillConnections)},
+	{name: "primary at max_connections, for 13 s", weight: 5, act: lasting(pastThePromise, 0, fillConnections), slow: true},
+	{name: "FLUSH behind a lock", weight: 20, act: lasting(0, 2*time.Second, lockTables)},
+	{name: "FLUSH behind a lock, for 13 s", weight: 5, act: lasting(pastThePromise, 0, lockTables), slow: true},
+	{name: "full data_dir", weight: 30, act: alone(fillDataDir), only: archiving},
+	{name: "purge of archived binlogs", weight: 30, act: alone(purgeArchived), only: archiving},
+	{name: "purged binlogs", weight: 20, act: withoutTwins(purgeBinlogs), only: direct},
+	{name: "corrupt event length", weight: 10, act: withoutTwins(corruptEvent(badLength)), only: direct},
+	{name: "corrupt log_pos", weight: 10, act: withoutTwins(corruptEvent(badPosition)), only: direct},
+	{name: "corrupt table id", weight: 10, act: withoutTwins(corruptEvent(badTableID)), only: direct},
+	{name: "corrupt row", weight: 10, act: withoutTwins(corruptEvent(badRow)), only: direct},
 }
 
 // fault is one entry of the plan.
@@ -50,9 +69,9 @@ type fault struct {
 }
 
 // opening is one of each kind that is quick.
-func opening() (list []*kind) {
+func opening(m mode) (list []*kind) {
 	for i := range kinds {
-		if !kinds[i].slow {
+		if !kinds[i].slow && kinds[i].suits(m) {
 			list = append(list, &kinds[i])
 		}
 	}
@@ -60,12 +79,14 @@ func opening() (list []*kind) {
 }
 
 // plan begins with the opening kinds in a random order, and goes on by weight.
-func plan(random *rand.Rand, count int) []fault {
+func plan(random *rand.Rand, count int, m mode) []fault {
 	var lottery []*kind
 	for i := range kinds {
-		lottery = append(lottery, slices.Repeat([]*kind{&kinds[i]}, kinds[i].weight)...)
+		if kinds[i].suits(m) {
+			lottery = append(lottery, slices.Repeat([]*kind{&kinds[i]}, kinds[i].weight)...)
+		}
 	}
-	order := opening()
+	order := opening(m)
 	random.Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
 	faults := make([]fault, count)
 	for i := range faults {

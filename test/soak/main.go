@@ -24,6 +24,7 @@ type options struct {
 	seed    uint64
 	pace    time.Duration
 	verbose bool
+	mode    mode
 }
 
 func main() {
@@ -32,9 +33,14 @@ func main() {
 	flag.Uint64Var(&o.seed, "seed", rand.Uint64N(1e6), "decides the faults and their order; random if not given")
 	flag.DurationVar(&o.pace, "pace", 700*time.Millisecond, "the average time between two faults")
 	flag.BoolVar(&o.verbose, "v", false, "print each fault and each stop")
+	archive := flag.Bool("archive", false, "give each proxy an archive, and compare those with the primary's files")
 	flag.Parse()
-	if o.faults < len(opening()) || o.pace < 0 || flag.NArg() > 0 {
-		fmt.Fprintf(os.Stderr, "soak: give only flags, with -faults of at least %d (one of each kind) and no negative -pace\n", len(opening()))
+	o.mode = direct
+	if *archive {
+		o.mode = archiving
+	}
+	if o.faults < len(opening(o.mode)) || o.pace < 0 || flag.NArg() > 0 {
+		fmt.Fprintf(os.Stderr, "soak: give only flags, with -faults of at least %d (one of each kind) and no negative -pace\n", len(opening(o.mode)))
 		os.Exit(2)
 	}
 	if err := soak(o); err != nil {
@@ -58,7 +64,7 @@ func soak(o options) error {
 		return err
 	}
 	defer func() { _ = journal.Close() }()
-	g := &rig{pace: o.pace, log: log.New(journal, "", log.Ltime|log.Lmicroseconds)}
+	g := &rig{mode: o.mode, pace: o.pace, log: log.New(journal, "", log.Ltime|log.Lmicroseconds)}
 	if o.verbose {
 		g.log.SetOutput(io.MultiWriter(journal, os.Stdout))
 	}
@@ -71,7 +77,7 @@ func soak(o options) error {
 	if err != nil {
 		return errors.Join(fmt.Errorf("%w\nseed %d; the logs are in %s", err, o.seed, dir), g.saveEvidence(dir))
 	}
-	g.report.print(os.Stdout)
+	g.report.print(os.Stdout, o.mode)
 	return os.RemoveAll(dir)
 }
 

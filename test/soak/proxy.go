@@ -18,8 +18,10 @@ import (
 type proxy struct {
 	*testbed.Proxy
 	name, http string
-	idle       usage // before any replica came
+	data       *folder // nil with no archive
+	idle       usage   // before any replica came
 
+	watched sync.Mutex // held during each look at its status, which takes goroutines and descriptors
 	turn    sync.Mutex // held while it is down
 	repairs repairs    // of the processes that have ended
 }
@@ -34,12 +36,27 @@ func (r *repairs) add(more repairs) {
 // usage is what a process must give back.
 type usage struct{ goroutines, descriptors int }
 
-func launchProxy(name, primary, spillDir string) (*proxy, error) {
-	p := &proxy{name: name, http: testbed.FreeAddress()}
-	extra := fmt.Sprintf("http: {listen: '%s'}\nspill_dir: %s\nlimits: {memory: 1KiB, feed: 1MiB}\n", p.http, spillDir)
-	var err error
-	p.Proxy, err = testbed.LaunchProxy(testbed.ProxyOptions{Primary: primary, Extra: extra})
+func (g *rig) launchProxy(name string) (p *proxy, err error) {
+	p = &proxy{name: name, http: testbed.FreeAddress()}
+	extra := fmt.Sprintf("http: {listen: '%s'}\nspill_dir: %s\nlimits: {memory: 1KiB, feed: 1MiB}\n", p.http, g.spill.path)
+	if g.mode == archiving {
+		p.data, err = newFolder("256m")
+		if err != nil {
+			return nil, err
+		}
+		g.closers = append(g.closers, p.data.Close)
+		extra += "data_dir: " + p.data.path + "\n"
+	}
+	p.Proxy, err = testbed.LaunchProxy(testbed.ProxyOptions{Primary: g.uplink.addr, Extra: extra})
 	return p, err
+}
+
+// idleDumps is the number that it holds with no replica.
+func (p *proxy) idleDumps() int {
+	if p.data != nil {
+		return 1
+	}
+	return 0
 }
 
 // metrics holds the value of each series, by its text.
@@ -90,8 +107,8 @@ func (p *proxy) usage() (usage, error) {
 		return usage{}, err
 	}
 	m, err := p.scrape()
-	for _, name := range []string{"dump_threads", "spill_bytes", "feed_bytes"} {
-		if n := m.sum(name, ""); n != 0 {
+	for name, want := range map[string]int{"dump_threads": p.idleDumps(), "spill_bytes": 0, "feed_bytes": 0} {
+		if n := m.sum(name, ""); n != want {
 			err = errors.Join(err, fmt.Errorf("%s has binlogmend_%s %d", p.name, name, n))
 		}
 	}
@@ -102,6 +119,8 @@ func (p *proxy) usage() (usage, error) {
 // health check may be under way. The least of the looks would be a rare value, which a later look seldom meets.
 func (p *proxy) steadyUsage() (usage, error) {
 	const looks = 40
+	p.watched.Lock()
+	defer p.watched.Unlock()
 	var goroutines, descriptors []int
 	for range looks {
 		now, err := p.usage()

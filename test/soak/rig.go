@@ -30,11 +30,12 @@ type rig struct {
 	primary  *testbed.Server
 	uplink   *link
 	proxies  []*proxy
-	spill    *spillFolder
+	spill    *folder
 	balancer *testbed.Balancer
 	replicas []*replica
 	load     load
 
+	mode        mode
 	pace        time.Duration // between the starts of two faults, on average
 	victim      *proxy        // the one that this round may end; the other lives on, so that a leak adds up
 	primaryTurn sync.Mutex
@@ -101,9 +102,14 @@ func (g *rig) startServers(flavor testbed.Flavor) error {
 	return g.alterTables()
 }
 
+// imitatesBug is false with an archive, whose files could then not equal the primary's.
+func (g *rig) imitatesBug() bool { return g.primary.Flavor != testbed.Legacy && g.mode == direct }
+
+func (g *rig) hasBug() bool { return g.primary.Flavor == testbed.Legacy || g.imitatesBug() }
+
 func (g *rig) startProxies(ctx context.Context) (err error) {
 	carry := carryWithBug
-	if g.primary.Flavor == testbed.Legacy {
+	if !g.imitatesBug() {
 		carry = io.Copy
 	}
 	g.uplink, err = newLink(g.primary.Addr, carry)
@@ -111,14 +117,14 @@ func (g *rig) startProxies(ctx context.Context) (err error) {
 		return err
 	}
 	g.closers = append(g.closers, g.uplink.Close)
-	g.spill, err = newSpillFolder()
+	g.spill, err = newFolder("16m")
 	if err != nil {
 		return err
 	}
 	g.closers = append(g.closers, g.spill.Close)
 	var backends []testbed.Backend
 	for _, name := range []string{"proxy1", "proxy2"} {
-		p, err := launchProxy(name, g.uplink.addr, g.spill.path)
+		p, err := g.launchProxy(name)
 		if err != nil {
 			return err
 		}
@@ -126,7 +132,7 @@ func (g *rig) startProxies(ctx context.Context) (err error) {
 		if err := settle(ctx, name+" to be ready", func() error { return monitor.Ready(ctx, p.http) }); err != nil {
 			return err
 		}
-		if err := p.measureIdle(); err != nil {
+		if err := settle(ctx, name+" to be idle", p.measureIdle); err != nil {
 			return err
 		}
 		backends = append(backends, testbed.Backend{Addr: p.Addr, HTTP: p.http})
@@ -150,7 +156,7 @@ const roundLength = 100
 // run inflicts faults under load, and is nil if the proxies withstood them.
 func (g *rig) run(ctx context.Context, seed uint64, count int) error {
 	random := rand.New(rand.NewPCG(seed, 0))
-	faults := plan(random, count)
+	faults := plan(random, count, g.mode)
 	began := time.Now()
 	err := g.underLoad(ctx, fork(random), func(ctx context.Context) error {
 		if err := g.warmUp(ctx, fork(random)); err != nil {
@@ -177,7 +183,7 @@ func (g *rig) run(ctx context.Context, seed uint64, count int) error {
 
 // warmUp does what even the shortest run must: each kind of transaction, and a reconnect inside a detour.
 func (g *rig) warmUp(ctx context.Context, random *rand.Rand) error {
-	if err := g.load.once(random, slices.Concat(busyWork, []work{twins, large})...); err != nil {
+	if err := g.load.once(random, slices.Concat(busyWork, []work{twins, large})...); err != nil || !g.hasBug() {
 		return err
 	}
 	r := g.replicas[1]
@@ -208,6 +214,13 @@ func (g *rig) underLoad(ctx context.Context, random *rand.Rand, work func(contex
 	for _, r := range g.replicas {
 		running.Go(func() {
 			if err := g.keep(ctx, r); err != nil {
+				end(err)
+			}
+		})
+	}
+	for _, p := range g.proxies {
+		running.Go(func() {
+			if err := g.holdToPromise(ctx, p); err != nil {
 				end(err)
 			}
 		})
@@ -253,7 +266,7 @@ func (g *rig) conclude() error {
 	for _, replica := range g.replicas {
 		r.resumes += int(replica.link.resumes.Load())
 	}
-	if min(r.repairs.split, r.repairs.renumbered, r.repairs.bySchema, len(r.detours), r.resumes) == 0 {
+	if g.hasBug() && min(r.repairs.split, r.repairs.renumbered, r.repairs.bySchema, len(r.detours), r.resumes) == 0 {
 		return fmt.Errorf("the run proves too little: it had the repairs %+v, %d detours and %d reconnects inside one",
 			r.repairs, len(r.detours), r.resumes)
 	}

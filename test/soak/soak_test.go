@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"binlogmend/internal/monitor"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/test/testbed"
 )
@@ -22,25 +23,40 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func TestShortRound(t *testing.T) {
+// shortRound inflicts each quick kind of fault once.
+func shortRound(t *testing.T, m mode) *rig {
 	testbed.Need(t, primaryFlavor(), testbed.MariaDB, testbed.MySQL57)
 	if _, err := testbed.HAProxy(); err != nil && os.Getenv("CI") == "true" {
 		t.Fatal(err)
 	} else if err != nil || runtime.GOOS != "linux" {
 		t.Skip("the soak needs Linux and HAProxy")
 	}
-	g := &rig{pace: 100 * time.Millisecond, log: log.New(t.Output(), "", log.Ltime|log.Lmicroseconds)}
-	defer g.Close()
+	g := &rig{mode: m, pace: 100 * time.Millisecond, log: log.New(t.Output(), "", log.Ltime|log.Lmicroseconds)}
+	t.Cleanup(g.Close)
 	testbed.Must(t, g.start(t.Context(), primaryFlavor()))
-	if err := g.run(t.Context(), 1, len(opening())); err != nil {
+	if err := g.run(t.Context(), 1, len(opening(m))); err != nil {
 		t.Fatalf("%v\n%s\n%s", err, g.proxies[0].Log(), g.proxies[1].Log())
 	}
-	g.report.print(t.Output())
-	for _, k := range opening() {
+	g.report.print(t.Output(), m)
+	for _, k := range opening(m) {
 		if g.report.faults[k.name] != 1 {
 			t.Errorf("%d faults of the kind %q, want 1", g.report.faults[k.name], k.name)
 		}
 	}
+	return g
+}
+
+func TestShortRoundWithArchives(t *testing.T) {
+	t.Parallel()
+	g := shortRound(t, archiving)
+	first := logFile{path: filepath.Join(g.proxies[1].data.path, "archive", testbed.Origin.File)}
+	testbed.Must(t, first.writeAt([]byte("spoiled"), 200))
+	mustFail(t, g.compareArchives(), "proxy2's "+testbed.Origin.File+" differs")
+}
+
+func TestShortRound(t *testing.T) {
+	t.Parallel()
+	g := shortRound(t, direct)
 
 	// Each part of the verdict must be able to fail.
 	t.Run("a changed row", g.seesAChangedRow)
@@ -98,8 +114,30 @@ func (g *rig) seesTheBug(t *testing.T) {
 	mustFail(t, g.keepBriefly(t, r), "could not apply")
 }
 
+func TestAStallMustShowEverywhereAfterTenSeconds(t *testing.T) {
+	began, end := time.Now(), binlog.Position{File: "mysql-bin.000002", Offset: 900}
+	silent := monitor.Replica{ServerID: 7, Address: "a", State: monitor.Live, Position: "mysql-bin.000002:400"}
+	var seen stalls
+	for second := range 12 {
+		moving := monitor.Replica{Address: "b", State: monitor.CatchingUp, Position: fmt.Sprint("mysql-bin.000001:", 100+second)}
+		atTheEnd := monitor.Replica{Address: "c", State: monitor.Live, Position: end.String()}
+		overdue := seen.overdue(monitor.Status{Replicas: []monitor.Replica{silent, moving, atTheEnd}}, end, began.Add(time.Duration(second)*time.Second))
+		if second <= 10 && len(overdue) > 0 || second > 10 && !slices.Equal(overdue, []monitor.Replica{silent}) {
+			t.Errorf("after %d s: %+v", second, overdue)
+		}
+	}
+	shown := silent
+	shown.LagSeconds, shown.Waiting, shown.Cause = 10, "primary", "it is away"
+	m := metrics{`binlogmend_replica_lag_seconds{server_id="7"}`: 10, `binlogmend_replica_waiting{cause="primary",server_id="7"}`: 1}
+	const logged = "a replica is sent nothing"
+	testbed.Must(t, unexplained(shown, m, logged))
+	mustFail(t, unexplained(silent, m, logged), "status")
+	mustFail(t, unexplained(shown, nil, logged), "metrics")
+	mustFail(t, unexplained(shown, m, ""), "log")
+}
+
 func TestTheSeedDecidesThePlan(t *testing.T) {
-	planOf := func(seed uint64) []fault { return plan(rand.New(rand.NewPCG(seed, 0)), 1000) }
+	planOf := func(seed uint64) []fault { return plan(rand.New(rand.NewPCG(seed, 0)), 1000, direct) }
 	if !slices.Equal(planOf(1), planOf(1)) || slices.Equal(planOf(1), planOf(2)) {
 		t.Error("plans must be equal exactly when their seeds are")
 	}

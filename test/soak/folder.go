@@ -7,22 +7,22 @@ import (
 	"syscall"
 )
 
-// spillFolder is the proxies' spill_dir.
-type spillFolder struct {
+// folder is a spill_dir or a data_dir.
+type folder struct {
 	path string
 	disk *os.File // the root of a small file system of its own; nil if this user may not make one
 }
 
-func newSpillFolder() (*spillFolder, error) {
-	if disk, path, err := smallDisk(); err == nil {
-		return &spillFolder{path, disk}, nil
+func newFolder(size string) (*folder, error) {
+	if disk, path, err := smallDisk(size); err == nil {
+		return &folder{path, disk}, nil
 	}
-	path, err := os.MkdirTemp("", "soak-spill-")
-	return &spillFolder{path: path}, err
+	path, err := os.MkdirTemp("", "soak-folder-")
+	return &folder{path: path}, err
 }
 
 // fill leaves no room for a large transaction. A folder on a shared disk cannot be filled, so it is moved away.
-func (s *spillFolder) fill() (empty func() error, err error) {
+func (s *folder) fill() (empty func() error, err error) {
 	if s.disk == nil {
 		return func() error { return os.Rename(s.path+".away", s.path) }, os.Rename(s.path, s.path+".away")
 	}
@@ -40,14 +40,14 @@ func (s *spillFolder) fill() (empty func() error, err error) {
 }
 
 // symptom is what a proxy logs when the folder is full.
-func (s *spillFolder) symptom() string {
+func (s *folder) symptom() string {
 	if s.disk == nil {
 		return syscall.ENOENT.Error()
 	}
 	return syscall.ENOSPC.Error()
 }
 
-func (s *spillFolder) Close() {
+func (s *folder) Close() {
 	if s.disk != nil {
 		_ = s.disk.Close()
 		return

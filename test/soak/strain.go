@@ -1,0 +1,114 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"os"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"binlogmend/test/testbed"
+)
+
+// The faults in this file leave the primary running, but of little use for a while.
+
+// strain begins a fault, and gives what ends it.
+type strain func(context.Context, *rig, *rand.Rand) (relieve func() error, err error)
+
+// pastThePromise is long enough for a replica that is sent nothing to have to show it.
+const pastThePromise = promiseTime + 3*time.Second
+
+func lasting(least, more time.Duration, begin strain) action {
+	return alone(func(ctx context.Context, g *rig, random *rand.Rand) error {
+		relieve, err := begin(ctx, g, random)
+		if err != nil {
+			return err
+		}
+		sleep(ctx, least+upTo(random, more))
+		return relieve()
+	})
+}
+
+// freeze stops the primary just after it has logged more than the proxies have read.
+func freeze(_ context.Context, g *rig, random *rand.Rand) (func() error, error) {
+	process, err := os.FindProcess(g.primary.PID())
+	if err != nil {
+		return nil, err
+	}
+	g.uplink.stall(100 * time.Millisecond)
+	if err := g.load.once(random, twins, large); err != nil {
+		return nil, err
+	}
+	return func() error { return process.Signal(thawSignal) }, process.Signal(freezeSignal)
+}
+
+// fillConnections leaves no room for a login, and logs twins in a new file, for which the proxies need one.
+func fillConnections(_ context.Context, g *rig, random *rand.Rand) (relieve func() error, err error) {
+	var sessions []*testbed.Session
+	relieve = func() error {
+		for _, s := range sessions {
+			s.Close()
+		}
+		return g.primary.Exec("SET GLOBAL max_connections = 151")
+	}
+	for err = g.primary.Exec("FLUSH LOGS"); err == nil && len(sessions) < 20; {
+		var s *testbed.Session
+		s, err = g.primary.Session()
+		if err == nil {
+			sessions = append(sessions, s)
+		}
+	}
+	if err == nil {
+		err = g.primary.Exec("SET GLOBAL max_connections = 10")
+	}
+	if err == nil {
+		err = g.load.commit(sessions[0], twins, random)
+	}
+	if err == nil {
+		err = g.mustBeFull()
+	}
+	if err != nil {
+		return nil, errors.Join(err, relieve())
+	}
+	return relieve, nil
+}
+
+func (g *rig) mustBeFull() error {
+	s, err := testbed.Dial(g.primary.Addr, testbed.User, testbed.Password)
+	if testbed.ErrorCode(err) == mysql.ER_CON_COUNT_ERROR {
+		return nil
+	}
+	if err == nil {
+		s.Close()
+	}
+	return errors.Join(errors.New("the primary is not full"), err)
+}
+
+// lockTables logs twins in a new file, and holds up questions about their trigger's table: a FLUSH waits behind a lock.
+func lockTables(_ context.Context, g *rig, random *rand.Rand) (func() error, error) {
+	holder, err := g.primary.Session()
+	if err != nil {
+		return nil, err
+	}
+	flusher, err := g.primary.Session()
+	if err != nil {
+		holder.Close()
+		return nil, err
+	}
+	flushed := make(chan error, 1)
+	defer g.load.pause()() // so that the lock is had at once
+	g.uplink.stall(200 * time.Millisecond)
+	err = errors.Join(g.primary.Exec("FLUSH LOGS"), g.load.once(random, twins), holder.Exec("LOCK TABLES shop.payments READ"))
+	go func() { flushed <- flusher.Exec("FLUSH LOCAL TABLES shop.payments") }()
+	relieve := func() error {
+		defer flusher.Close()
+		holder.Close()
+		return <-flushed
+	}
+	if err != nil {
+		return nil, errors.Join(err, relieve())
+	}
+	return relieve, nil
+}
