@@ -17,7 +17,7 @@ func newCheckCommand() *cobra.Command {
 		Use:   "check --config FILE",
 		Short: "Test a config against this machine and the primary",
 		Long: `Test the config, the ports, the folders and the certificates; then the login
-to the primary, its version, its binlog, the server ids and the grants.
+to the primary, its version, its binlog, the server ids and the grants; then the witness.
 
 Each failure names its fix. Nothing is changed on the primary. Run it as the user
 that will run "serve". The exit code is 1 if a test failed; warnings and notes leave it 0.`,

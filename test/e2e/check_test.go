@@ -73,8 +73,9 @@ func TestCheckTestsDataDir(t *testing.T) {
 	if left, err := os.ReadDir(dir); err != nil || len(left) > 0 {
 		t.Errorf("it left %v, %v", left, err)
 	}
-	testbed.Must(t, os.WriteFile(dir+"/file", nil, 0o600))
-	runCheck(t, base+"data_dir: "+dir+"/file\n", 1, `^FAIL +data_dir .*not a directory\n +Fix: `, `2 failed`)
+	testbed.Must(t, os.WriteFile(dir+"/decisions.db", []byte(strings.Repeat("not a store", 99)), 0o600))
+	runCheck(t, base+"data_dir: "+dir+"\n", 1, `^FAIL +decisions .*decisions.db`, `2 failed`)
+	runCheck(t, base+"data_dir: "+dir+"/decisions.db\n", 1, `^FAIL +data_dir .*not a directory\n +Fix: `, `2 failed`)
 }
 
 func TestCheckOfTheConfigAlone(t *testing.T) {

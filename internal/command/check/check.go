@@ -64,8 +64,9 @@ func Run(ctx context.Context, path string, configOnly bool, report func(Result))
 		c.listener(ctx, "listen", c.config.Listen)
 		c.listener(ctx, "http.listen", c.config.HTTPListen)
 		c.spill()
-		c.dataDir()
+		c.dataDir(ctx)
 		c.primary(ctx)
+		c.witness(ctx)
 	}
 	return failures
 }

@@ -1,18 +1,20 @@
 package check
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/dustin/go-humanize"
 
 	"binlogmend/config"
+	"binlogmend/internal/evidence/decisions"
 	"binlogmend/internal/stream/archive"
 )
 
 // leastRoom is for decisions, which cannot be had again, and a little of the binlog.
 const leastRoom = 64 << 20
 
-func (c checker) dataDir() {
+func (c checker) dataDir(ctx context.Context) {
 	path := c.config.DataDir
 	if path == "" {
 		return
@@ -24,6 +26,11 @@ func (c checker) dataDir() {
 		return
 	}
 	c.report(judgeRoom(path, free, used, c.config.Archive))
+	store := decisions.Open(path)
+	defer store.Close()
+	if _, err := store.Counts(ctx); err != nil {
+		c.say(Failed, "decisions", err.Error(), "let this user read and write "+store.Path()+", or put back a copy of it")
+	}
 }
 
 func judgeRoom(path string, free, used int64, bounds *config.Archive) Result {
