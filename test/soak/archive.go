@@ -15,6 +15,20 @@ import (
 	"binlogmend/internal/mysql/binlog"
 )
 
+// makeDataDir puts only the archive on a small disk: SQLite cannot open a file on one that is mounted nowhere.
+func (g *rig) makeDataDir(p *proxy) (dir string, err error) {
+	p.archive, err = newFolder("256m")
+	if err != nil {
+		return "", err
+	}
+	dir, err = os.MkdirTemp("", "soak-data-")
+	g.closers = append(g.closers, p.archive.Close, func() { _ = os.RemoveAll(dir) })
+	if err != nil {
+		return "", err
+	}
+	return dir, os.Symlink(p.archive.path, filepath.Join(dir, "archive"))
+}
+
 // purgeArchived removes files that a replica needs, once the archives have them. That must stop none.
 func purgeArchived(ctx context.Context, g *rig, random *rand.Rand) error {
 	r, needed, release, err := g.holdBack(random)
@@ -64,20 +78,20 @@ func (g *rig) archivesReach(ctx context.Context, end binlog.Position) error {
 	return nil
 }
 
-// fillDataDir leaves an archive no room. Its proxy must say so, and go on serving.
-func fillDataDir(ctx context.Context, g *rig, random *rand.Rand) error {
+// fillArchiveDisk leaves an archive no room. Its proxy must say so, and go on serving.
+func fillArchiveDisk(ctx context.Context, g *rig, random *rand.Rand) error {
 	p := pick(random, g.proxies)
-	if p.data.disk == nil {
+	if p.archive.disk == nil {
 		return nil // the report says so
 	}
-	empty, err := p.data.fill()
+	empty, err := p.archive.fill()
 	if err != nil {
 		return err
 	}
 	if err = g.load.once(random, large); err == nil {
 		err = until(ctx, p.name+" to show that its archive has no room", func() (bool, error) {
 			status, _ := monitor.Fetch(ctx, p.http) // it may be down
-			return status.Archive != nil && strings.Contains(status.Archive.Error, p.data.symptom()), nil
+			return status.Archive != nil && strings.Contains(status.Archive.Error, p.archive.symptom()), nil
 		})
 	}
 	sleep(ctx, upTo(random, 2*g.pace))
@@ -111,7 +125,7 @@ func (g *rig) compareArchives() error {
 			return err
 		}
 		for _, p := range g.proxies {
-			got, err := os.ReadFile(filepath.Join(p.data.path, "archive", name))
+			got, err := os.ReadFile(filepath.Join(p.archive.path, name))
 			if err != nil {
 				return err
 			}

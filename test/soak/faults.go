@@ -52,7 +52,7 @@ var kinds = []kind{
 	{name: "primary at max_connections, for 13 s", weight: 5, act: lasting(pastThePromise, 0, fillConnections), slow: true},
 	{name: "FLUSH behind a lock", weight: 20, act: lasting(0, 2*time.Second, lockTables)},
 	{name: "FLUSH behind a lock, for 13 s", weight: 5, act: lasting(pastThePromise, 0, lockTables), slow: true},
-	{name: "full data_dir", weight: 30, act: alone(fillDataDir), only: archiving},
+	{name: "full disk under an archive", weight: 30, act: alone(fillArchiveDisk), only: archiving},
 	{name: "purge of archived binlogs", weight: 30, act: alone(purgeArchived), only: archiving},
 	{name: "purged binlogs", weight: 20, act: withoutTwins(purgeBinlogs), only: direct},
 	{name: "corrupt event length", weight: 10, act: withoutTwins(corruptEvent(badLength)), only: direct},

@@ -7,7 +7,7 @@ import (
 	"syscall"
 )
 
-// folder is a spill_dir or a data_dir.
+// folder is a spill_dir or the place of an archive.
 type folder struct {
 	path string
 	disk *os.File // the root of a small file system of its own; nil if this user may not make one

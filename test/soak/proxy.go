@@ -18,7 +18,7 @@ import (
 type proxy struct {
 	*testbed.Proxy
 	name, http string
-	data       *folder // nil with no archive
+	archive    *folder // nil with no archive
 	idle       usage   // before any replica came
 
 	watched sync.Mutex // held during each look at its status, which takes goroutines and descriptors
@@ -40,12 +40,11 @@ func (g *rig) launchProxy(name string) (p *proxy, err error) {
 	p = &proxy{name: name, http: testbed.FreeAddress()}
 	extra := fmt.Sprintf("http: {listen: '%s'}\nspill_dir: %s\nlimits: {memory: 1KiB, feed: 1MiB}\n", p.http, g.spill.path)
 	if g.mode == archiving {
-		p.data, err = newFolder("256m")
+		dataDir, err := g.makeDataDir(p)
 		if err != nil {
 			return nil, err
 		}
-		g.closers = append(g.closers, p.data.Close)
-		extra += "data_dir: " + p.data.path + "\n"
+		extra += "data_dir: " + dataDir + "\n"
 	}
 	p.Proxy, err = testbed.LaunchProxy(testbed.ProxyOptions{Primary: g.uplink.addr, Extra: extra})
 	return p, err
@@ -53,7 +52,7 @@ func (g *rig) launchProxy(name string) (p *proxy, err error) {
 
 // idleDumps is the number that it holds with no replica.
 func (p *proxy) idleDumps() int {
-	if p.data != nil {
+	if p.archive != nil {
 		return 1
 	}
 	return 0

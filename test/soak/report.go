@@ -57,7 +57,7 @@ func (r *report) print(w io.Writer, m mode) {
 		}
 	}
 	if !r.fullDisk {
-		fmt.Fprintln(w, "           (the spill folder was moved away, and data_dir left alone, since only root can make a disk to fill)")
+		fmt.Fprintln(w, "           (the spill folder was moved away, and the archives' left alone, since only root can make a disk to fill)")
 	}
 	fmt.Fprintln(w, "Stops, each checked and cured")
 	for _, cause := range slices.Sorted(maps.Keys(r.stops)) {

@@ -49,7 +49,7 @@ func shortRound(t *testing.T, m mode) *rig {
 func TestShortRoundWithArchives(t *testing.T) {
 	t.Parallel()
 	g := shortRound(t, archiving)
-	first := logFile{path: filepath.Join(g.proxies[1].data.path, "archive", testbed.Origin.File)}
+	first := logFile{path: filepath.Join(g.proxies[1].archive.path, testbed.Origin.File)}
 	testbed.Must(t, first.writeAt([]byte("spoiled"), 200))
 	mustFail(t, g.compareArchives(), "proxy2's "+testbed.Origin.File+" differs")
 }

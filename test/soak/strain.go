@@ -38,7 +38,7 @@ func freeze(_ context.Context, g *rig, random *rand.Rand) (func() error, error) 
 		return nil, err
 	}
 	g.uplink.stall(100 * time.Millisecond)
-	if err := g.load.once(random, twins, large); err != nil {
+	if err := g.load.once(random, twins); err != nil {
 		return nil, err
 	}
 	return func() error { return process.Signal(thawSignal) }, process.Signal(freezeSignal)
