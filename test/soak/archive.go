@@ -130,12 +130,20 @@ func (g *rig) compareArchives() error {
 				return err
 			}
 			if !bytes.Equal(got, want) {
-				return fmt.Errorf("%s's %s differs from the primary's: it has %d bytes for %d", p.name, name, len(got), len(want))
+				return fmt.Errorf("%s's %s differs from the primary's: %s", p.name, name, difference(got, want))
 			}
 		}
 	}
 	g.report.archivedFiles = len(originals)
 	return nil
+}
+
+func difference(got, want []byte) string {
+	at := 0
+	for at < min(len(got), len(want)) && got[at] == want[at] {
+		at++
+	}
+	return fmt.Sprintf("it has %d bytes for %d, and at %d %.24x for %.24x", len(got), len(want), at, got[at:], want[at:])
 }
 
 // wholeEventsOf is a file as a dump gives it: with no in-use flag, and without an event that a crash has torn.
