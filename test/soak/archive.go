@@ -129,13 +129,22 @@ func (g *rig) compareArchives() error {
 			if err != nil {
 				return err
 			}
-			if !bytes.Equal(got, want) {
+			if !bytes.Equal(notInUse(got), notInUse(want)) {
 				return fmt.Errorf("%s's %s differs from the primary's: %s", p.name, name, difference(got, want))
 			}
 		}
 	}
 	g.report.archivedFiles = len(originals)
 	return nil
+}
+
+// notInUse clears the flag of a file that is open, or was at a crash.
+func notInUse(file []byte) []byte {
+	if len(file) >= binlog.FirstOffset+binlog.HeaderSize {
+		first := binlog.Event(file[binlog.FirstOffset:])
+		first.SetFlags(first.Flags() &^ binlog.FlagInUse)
+	}
+	return file
 }
 
 func difference(got, want []byte) string {
@@ -146,17 +155,14 @@ func difference(got, want []byte) string {
 	return fmt.Sprintf("it has %d bytes for %d, and at %d %.24x for %.24x", len(got), len(want), at, got[at:], want[at:])
 }
 
-// wholeEventsOf is a file as a dump gives it: with no in-use flag, and without an event that a crash has torn.
+// wholeEventsOf is a file as a dump gives it: without an event that a crash has torn.
 func wholeEventsOf(path string) ([]byte, error) {
 	f, err := readLogFile(path)
 	if err != nil {
 		return nil, err
 	}
 	data := []byte(binlog.Magic)
-	for i, e := range f.events {
-		if i == 0 {
-			e.SetFlags(e.Flags() &^ binlog.FlagInUse)
-		}
+	for _, e := range f.events {
 		data = append(data, e.Event...)
 	}
 	return data, nil

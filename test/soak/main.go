@@ -25,6 +25,7 @@ type options struct {
 	pace    time.Duration
 	verbose bool
 	mode    mode
+	mariaDB bool
 }
 
 func main() {
@@ -33,6 +34,7 @@ func main() {
 	flag.Uint64Var(&o.seed, "seed", rand.Uint64N(1e6), "decides the faults and their order; random if not given")
 	flag.DurationVar(&o.pace, "pace", 700*time.Millisecond, "the average time between two faults")
 	flag.BoolVar(&o.verbose, "v", false, "print each fault and each stop")
+	flag.BoolVar(&o.mariaDB, "mariadb", false, "take MariaDB as the primary even if MySQL 5.1 is installed")
 	archive := flag.Bool("archive", false, "give each proxy an archive, and compare those with the primary's files")
 	flag.Parse()
 	o.mode = direct
@@ -70,6 +72,9 @@ func soak(o options) error {
 	}
 	defer g.Close()
 	flavor := primaryFlavor()
+	if o.mariaDB {
+		flavor = testbed.MariaDB
+	}
 	fmt.Printf("%d faults with seed %d and a %s primary; progress is in %s\n", o.faults, o.seed, flavor, journal.Name())
 	if err = g.start(ctx, flavor); err == nil {
 		err = g.run(ctx, o.seed, o.faults)
