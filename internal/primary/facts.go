@@ -142,15 +142,14 @@ func readFacts(ctx context.Context, c *wire.Client) (*Facts, error) {
 
 // End is where the primary will log its next event, asked afresh, or zero if it has no binlog.
 func (s *Server) End(ctx context.Context) (binlog.Position, error) {
-	return ask(ctx, s, func(ctx context.Context, c *wire.Client) (binlog.Position, error) { return EndOfLog(ctx, c) })
+	return ask(ctx, s, func(ctx context.Context, c *wire.Client) (binlog.Position, error) { return endOfLog(ctx, c) })
 }
 
 type querier interface {
 	Query(ctx context.Context, sql string) (wire.Result, error)
 }
 
-// EndOfLog is where a server will log its next event, or zero if it has no binlog.
-func EndOfLog(ctx context.Context, c querier) (binlog.Position, error) {
+func endOfLog(ctx context.Context, c querier) (binlog.Position, error) {
 	status, err := masterStatus(ctx, c)
 	if err != nil {
 		return binlog.Position{}, err

@@ -78,7 +78,7 @@ func (l *link) request() (err error) {
 		return err
 	}
 	if !d.waits() && !d.probing {
-		l.end, err = EndOfLog(d.ctx, l.client)
+		l.end, err = endOfLog(d.ctx, l.client)
 		if isLost(err) {
 			return err
 		}

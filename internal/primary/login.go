@@ -45,9 +45,6 @@ const ownSettings = "SET NAMES utf8, sql_mode = '', autocommit = 1, sql_quote_sh
 	"sql_select_limit = 18446744073709551615, max_join_size = 18446744073709551615, sql_big_selects = 1, wait_timeout = 28800" +
 	" /*!50708 , max_execution_time = 0 */ /*M!100101 , max_statement_time = 0 */"
 
-// Connect is for callers that have not moved to Session.
-func (s *Server) Connect(ctx context.Context) (*wire.Client, error) { return s.connect(ctx) }
-
 // connect logs in to our own account.
 func (s *Server) connect(ctx context.Context) (*wire.Client, error) {
 	return s.logIn(ctx, func(ctx context.Context, to wire.Target) (*wire.Client, error) {

@@ -69,7 +69,7 @@ func (c *Session) abandon() {
 }
 
 // End is where the server will log its next event, or zero if it has no binlog.
-func (c *Session) End(ctx context.Context) (binlog.Position, error) { return EndOfLog(ctx, c) }
+func (c *Session) End(ctx context.Context) (binlog.Position, error) { return endOfLog(ctx, c) }
 
 // Version is the one in the server's greeting.
 func (c *Session) Version() string { return c.client.Version() }
