@@ -78,7 +78,7 @@ func (f *doctorFlags) run(cmd *cobra.Command, args []string) (doctor.Outcome, er
 		outcome, err = doctor.Run(cmd.Context(), f.Options, cmd.OutOrStdout())
 		return err
 	})
-	return outcome, err
+	return outcome, escaped(err)
 }
 
 func (f *doctorFlags) resolve() (err error) {

@@ -83,7 +83,8 @@ func notWritten(err error) error {
 		return exitError{1, fmt.Errorf("%w\nNothing was written. The event is at %s.\n%s", err, terminal.Escape(stop.Place.String()), scan.PastAStop(stop.Refusal.At.String()))}
 	}
 	if corrupt, ok := errors.AsType[*logfile.Error](err); ok && corrupt.SoundBefore() {
-		return cannotRead(fmt.Errorf("%w\nNothing was written. For the transactions before that place, add --until %s", err, terminal.ShellWord(corrupt.Place.String())))
+		place := corrupt.Place
+		return exitError{2, fmt.Errorf("%w\nNothing was written. For the transactions before that place, add --until %s", err, terminal.ShellWord(place.String()))}
 	}
-	return exitError{2, fmt.Errorf("%w; nothing was written", cannotRead(err))}
+	return exitError{2, fmt.Errorf("%w; nothing was written", cannotRead(escaped(err)))}
 }

@@ -15,6 +15,7 @@ import (
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/setup"
 	"binlogmend/internal/stream/logfile"
+	"binlogmend/internal/terminal"
 )
 
 // logFlags say which part of which logs scan and fix read, and how they report.
@@ -42,7 +43,7 @@ func (f *logFlags) open(ctx context.Context, paths []string) (files []logfile.Fi
 		files, err = logfile.Narrow(ctx, files, binlog.Position(f.from), binlog.Position(f.until), &options)
 	}
 	if err != nil || f.config == "" {
-		return files, options, func() {}, err
+		return files, options, func() {}, escaped(err)
 	}
 	cfg, err := config.LoadOffline(f.config)
 	if err != nil {
@@ -71,6 +72,14 @@ func cannotRead(err error) error {
 		err = errors.New("interrupted")
 	}
 	return exitError{2, err}
+}
+
+// escaped keeps a name from a file or a server on its line, and from steering the terminal.
+func escaped(err error) error {
+	if err == nil || terminal.Printable(err.Error()) {
+		return err
+	}
+	return errors.New(terminal.Escape(err.Error()))
 }
 
 // positionFlag is FILE:OFFSET, or FILE with offset 0.

@@ -79,7 +79,7 @@ func scanFiles(ctx context.Context, flags *logFlags, paths []string, bar *progre
 	if err == nil {
 		report.NamePrimary(flags.primaryAddress)
 	}
-	return report, err
+	return report, escaped(err)
 }
 
 func scanPrimary(ctx context.Context, flags *logFlags, _ []string, bar *progress.Bar) (*scan.Report, error) {

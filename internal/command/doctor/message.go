@@ -72,8 +72,9 @@ var uncodedWords = []struct {
 
 func uncodedReason(m message) stop.Reason {
 	_, inDetour := detour.Parse(m.at.File)
+	explainable := m.at.File != "" && !inDetour
 	for _, known := range uncodedWords {
-		if known.words.MatchString(m.text) && !(known.reason.Judged() && (inDetour || m.at.File == "")) {
+		if known.words.MatchString(m.text) && (explainable || !known.reason.Judged()) {
 			return known.reason
 		}
 	}

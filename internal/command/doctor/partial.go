@@ -43,7 +43,9 @@ func (v *visit) partialTables(ctx context.Context, tx *transaction) ([]partialTa
 		if !known || offset < p.first {
 			p.first, p.logged = offset, logged
 		}
-		p.table, p.changes, p.foreign = table, append(p.changes, change), p.foreign || foreign
+		p.table = table
+		p.changes = append(p.changes, change)
+		p.foreign = p.foreign || foreign
 		written[table] = p
 	}
 	for w, offset := range tx.writes {

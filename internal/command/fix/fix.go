@@ -202,7 +202,8 @@ func (f *fixer) advance(path string, format *binlog.Format) error {
 		if err := f.out.open(f.stage, input); err != nil {
 			return err
 		}
-		f.next, f.path, f.end = f.next+1, input.Path, 0
+		f.next++
+		f.path, f.end = input.Path, 0
 	}
 	return nil
 }

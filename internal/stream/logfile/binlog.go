@@ -17,11 +17,20 @@ func (r *reader) readBinlog(ctx context.Context) error {
 	if err := r.checkEnd(ctx, err); err != nil {
 		return err
 	}
-	closed := (last == binlog.RotateEvent || last == binlog.StopEvent) && len(r.events.rest) == 0 && !r.events.content.torn
+	r.extent.closed = (last == binlog.RotateEvent || last == binlog.StopEvent) && len(r.events.rest) == 0 && !r.events.content.torn
+	if !r.extent.closed {
+		return r.endUnclosed(ctx)
+	}
+	if r.next == nil {
+		r.close()
+	}
+	return nil
+}
+
+// endUnclosed ends a binlog that lacks its last event.
+func (r *reader) endUnclosed(ctx context.Context) error {
 	inUse := r.extent.Format.Event.Flags()&binlog.FlagInUse != 0
-	r.extent.closed = closed
 	switch {
-	case closed:
 	case inUse && r.next != nil && followsRestart(*r.next):
 		return r.endCrashed(ctx)
 	case r.next != nil:
@@ -30,9 +39,6 @@ func (r *reader) readBinlog(ctx context.Context) error {
 		r.dropUnfinished(StillOpen, "it is still being written, or its server never closed it")
 	default:
 		r.dropUnfinished(CutShort, "it was cut short")
-	}
-	if r.next == nil {
-		r.close()
 	}
 	return nil
 }

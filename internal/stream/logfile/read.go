@@ -84,13 +84,13 @@ func between(f, g File) string {
 // checkUntil speaks of an end that the file does not reach. In a closed file, that is a wrong name or number.
 func (r *reader) checkUntil() error {
 	size := r.events.offset + uint64(len(r.events.rest))
-	switch {
-	case r.until == math.MaxUint64 || size >= r.until:
-	case r.extent.closed:
-		return &Error{Place{r.events.path, r.until}, fmt.Sprintf("the end that was asked for lies past the file's end, which is at %d", size)}
-	default:
-		r.note(CutShort, Place{r.events.path, size}, "it ends here, before the offset %d that was asked for", r.until)
+	if r.until == math.MaxUint64 || size >= r.until {
+		return nil
 	}
+	if r.extent.closed {
+		return &Error{Place{r.events.path, r.until}, fmt.Sprintf("the end that was asked for lies past the file's end, which is at %d", size)}
+	}
+	r.note(CutShort, Place{r.events.path, size}, "it ends here, before the offset %d that was asked for", r.until)
 	return nil
 }
 
