@@ -17,6 +17,7 @@ func TestDoctorOnAServerWithNoMessageFile(t *testing.T) {
 	l := newLedger(false).whole(forge.Colliding)
 	forge.Twins(l.log, 2)
 	primary := l.serve(t, testbed.MariaDB)
+	proxy := bytesOnlyProxy(t, primary.Addr)
 	p := newPatient(t, testbed.Start(t, testbed.MySQL57, testbed.Options{Args: []string{"--lc-messages-dir=" + t.TempDir()}}))
 	testbed.Must(t, p.Follow(primary.Addr, testbed.Origin))
 	status := awaitStatus(t, p.Server, "error 1593", func(s testbed.Status) bool { return s.SQLErrno == 1593 && !s.SQLRunning })
@@ -24,6 +25,9 @@ func TestDoctorOnAServerWithNoMessageFile(t *testing.T) {
 		t.Fatalf("the server has its messages: %s", status.SQLError)
 	}
 	p.doctorChangesNothing("", doctorDiagnosed, "Cause: bug #56226", "pt-table-checksum", "shop.queue", "pt-table-sync")
+	repoint(t, p.Server, proxy.Addr)
+	awaitStatus(t, p.Server, "error 1236", func(s testbed.Status) bool { return s.IOErrno == 1236 && s.Executed == l.ends[1] })
+	p.doctorChangesNothing("", doctorDiagnosed, "the proxy stopped this replica", "(shop.audit, shop.outbox)", "binlogmend settle")
 }
 
 func TestDoctorSaysThatThePrimaryIsDown(t *testing.T) {

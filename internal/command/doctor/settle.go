@@ -26,7 +26,7 @@ func (v *visit) settle(ctx context.Context, at binlog.Position) (decided bool, e
 		return false, fmt.Errorf("settle: %w", err)
 	}
 	fmt.Fprintln(v.out)
-	found.WriteText(v.out)
+	found.WriteFindings(v.out)
 	return found.Passes(at), nil
 }
 
