@@ -33,7 +33,7 @@ func TestScanReportsAndExitCodes(t *testing.T) {
 	}{
 		{[]string{dir("healthy")}, 0, []string{"Sound"}, nil},
 		{[]string{dir("lone-zero")}, 1, []string{"harmless so far", "ALTER TABLE orders CHANGE qty quantity INT", "FLUSH LOCAL TABLES `shop`.`orders`;"}, nil},
-		{[]string{dir("twins-same-size")}, 1, []string{"DAMAGED", "Would stop", "CHECKSUM TABLE"}, nil},
+		{[]string{dir("twins-same-size")}, 1, []string{"DAMAGED", "Would stop", "CHECKSUM TABLE", "pt-table-checksum --", "pt-table-sync --", "percona.checksums"}, nil},
 		{[]string{dir("ids-past-32-bits")}, 1, []string{"large_id", "restart"}, nil},
 		{[]string{cut}, 0, []string{"cut short", "its last whole transaction"}, nil},
 		{[]string{corpus.Folder(t, corpus.Series("mysql-bin", data[:4])...)}, 0, []string{"Nothing to judge", "before its first event"}, nil},

@@ -55,6 +55,7 @@ func (v *visit) printToolkit(tables []binlog.TableName) {
 	checksum, sync := toolkit.Commands(primary, toolkit.Server{Address: v.Replica.Address, User: v.Replica.User}, tables)
 	v.item("check", "%s", checksum)
 	v.item("cure", "%s", sync)
+	v.say("%s", toolkit.Caveat)
 }
 
 // suspectRules prints the rules that may have given rows to the tables before a position, or kept rows from them. It gives their tables.

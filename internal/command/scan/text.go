@@ -14,6 +14,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"binlogmend/internal/terminal"
+	"binlogmend/internal/terminal/toolkit"
 )
 
 // PastAStop is the way on from a stop.
@@ -149,6 +150,7 @@ func (p page) advice(r *Report) {
 		p.line("On busy servers, or those of different versions, compare them with Percona Toolkit. The second line prints the cure:")
 		p.row(r.ChecksumCommand)
 		p.row(r.SyncCommand)
+		p.line(toolkit.Caveat)
 	}
 	if r.SuspectsIncomplete {
 		p.section("Rows with no Table_map name no table, so such a replica may lack rows in any table. Compare them all.")

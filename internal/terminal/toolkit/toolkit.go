@@ -16,6 +16,11 @@ type Server struct {
 	User    string
 }
 
+// Caveat belongs beside the commands. The primary does not see the replicas behind a proxy, so the checksum tool asks none.
+const Caveat = "pt-table-checksum shows DIFFS 0 whatever it finds. When the replica has caught up, ask there: " +
+	"SELECT DISTINCT db, tbl FROM percona.checksums WHERE NOT this_crc <=> master_crc OR this_cnt <> master_cnt; " +
+	"On MySQL 5.1 it fails for a table with text columns. pt-table-sync works without it, and with --print changes nothing."
+
 // Commands gives the shell lines that find the tables that differ between a
 // primary and a replica, and that print the statements that would make them equal.
 func Commands(primary, replica Server, tables []binlog.TableName) (checksum, sync string) {
