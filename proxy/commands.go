@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -49,6 +50,7 @@ func (s *session) acceptDump(code byte, payload []byte) (wire.DumpRequest, bool)
 		_ = s.send(reply{refusal: mysql.NewError(mysql.ER_MALFORMED_PACKET, err.Error())})
 		return wire.DumpRequest{}, false
 	}
+	request.From.File, _, _ = strings.Cut(request.From.File, "\x00") // zongji ends it so, and servers read no further
 	s.conclude(request)
 	_ = s.socket.SetDeadline(time.Time{})
 	return request, true

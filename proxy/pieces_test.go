@@ -73,6 +73,19 @@ func TestOnlyAClientMayStartAtAPieceAndNobodyBesideOne(t *testing.T) {
 	mustContain(t, client.run(p.address, never), 1236, "no event starts there")
 }
 
+func TestAFileNameMayEndWithAZeroByte(t *testing.T) {
+	t.Parallel()
+	source := startPrimary(t, false)
+	source.split(1)
+	r := newReplica()
+	r.client, r.read = true, source.End()
+	r.read.File += "\x00"
+	source.truth = nil
+	source.split(1)
+	testbed.Must(t, r.run(startProxy(t, source.address, "").address, never))
+	r.applied.mustEqual(t, source.truth)
+}
+
 // releasedStreams are digests of all that the first release sends a server for each of some captures.
 // A replica may get half of a statement from that release and the rest from this one.
 var releasedStreams = map[string]string{
