@@ -170,9 +170,9 @@ func (o *sender) writePieces(events stream.Events, has uint64) error {
 	return spilled.Err()
 }
 
-// warnOfDrift logs, once, that the lengths sent to a client no longer add up to true positions.
+// warnOfDrift logs, once, that the lengths sent to mysqlbinlog no longer add up to true positions.
 func (o *sender) warnOfDrift(step *detour.Step) {
-	if o.session.server || o.warnedOfDrift {
+	if o.warnedOfDrift || !o.session.isMysqlbinlog() {
 		return
 	}
 	o.warnedOfDrift = true

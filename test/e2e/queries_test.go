@@ -38,6 +38,7 @@ func TestClientsAtTheProxysAddress(t *testing.T) {
 		t.Run("large values and many rows", r.large)
 		t.Run("prepared statements", r.prepared)
 		t.Run("the server's own programs", r.programs)
+		t.Run("a replica needs no account on the primary", r.replica)
 		t.Run("KILL", r.kill)
 		t.Run("a client that leaves", r.leave)
 		t.Run("a session that the primary ends", r.lostSession)
@@ -268,6 +269,15 @@ func (r guestRig) programs(t *testing.T) {
 	run("mysql", "5000\n", "--local-infile", "mine", "-e", "LOAD DATA LOCAL INFILE '"+path+"' INTO TABLE t; SELECT COUNT(*) FROM t WHERE body = 'loaded'")
 	run("mysqladmin", "Uptime: ", "status")
 	run("mysqladmin", "alive", "ping")
+}
+
+func (r guestRig) replica(t *testing.T) {
+	from := r.primary.MustPosition(t)
+	r.primary.MustExec(t, "CREATE DATABASE followed")
+	replica := testbed.Borrow(t, r.primary.Flavor)
+	testbed.Must(t, replica.Follow(r.proxy.Addr, from, "MASTER_USER='stranger'", "MASTER_PASSWORD='own'"))
+	replica.MustCatchUp(t, r.primary)
+	replica.MustExec(t, "DROP DATABASE followed")
 }
 
 // awaitRunning waits until the account app runs a statement with a word on the primary, or none.
