@@ -89,7 +89,7 @@ func TestReplicationThroughTheImage(t *testing.T) {
 	testbed.Need(t, testbed.MariaDB)
 	p := podman{t, tool(t, "podman"), tool(t, "runc")}
 	image, withHealthCheck := p.build()
-	health := strings.Fields(p.run("inspect", "--format={{range slice .Config.Healthcheck.Test 2}}{{.}} {{end}}", withHealthCheck))
+	health := strings.Fields(p.run("inspect", "--format={{range slice .HealthCheck.Test 2}}{{.}} {{end}}", withHealthCheck))
 
 	capture := corpus.Get(t, "merged-bulk")
 	primary := testbed.StartCapture(t, testbed.MariaDB, capture, false)
