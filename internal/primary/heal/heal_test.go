@@ -164,7 +164,8 @@ func TestOnARealServer(t *testing.T) {
 			if h := r.mustLog("healer", "t", "GRANT LOCK TABLES"); h.healed.Load() != 0 || h.failed.Load() != 1 || r.flushes() != flushes {
 				t.Errorf("healed %d, and flushes went from %s to %s", h.healed.Load(), flushes, r.flushes())
 			}
-			if r.mustLog("locker", "t", "in constant use"); r.flushes() != flushes {
+			r.mustLog("locker", "t", "in constant use")
+			if r.flushes() != flushes {
 				t.Error("a flush was sent with no lock")
 			}
 			r.await("0", "LOCK TABLES%")
