@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -18,7 +19,7 @@ type kind struct {
 	name   string
 	weight int
 	act    action
-	slow   bool // left out of the opening round
+	slow   bool // left out of the opening round; it runs alone, so that no other fault ends a replica's wait
 	only   mode // zero if it suits both
 }
 
@@ -47,7 +48,7 @@ var kinds = []kind{
 	{name: "crash that leaves half an event", weight: 8, act: withoutTwins(crashPrimary(halfAnEvent))},
 	{name: "full spill folder", weight: 30, act: alone(fillSpillFolder)},
 	{name: "frozen primary", weight: 20, act: lasting(0, 2*time.Second, freeze)},
-	{name: "frozen primary, for 13 s", weight: 5, act: lasting(pastThePromise, 0, freeze), slow: true},
+	{name: "frozen primary, for 13 s", weight: 5, act: mustStall(lasting(pastThePromise, 0, freeze)), slow: true},
 	{name: "primary at max_connections", weight: 20, act: lasting(0, 2*time.Second, fillConnections)},
 	{name: "primary at max_connections, for 13 s", weight: 5, act: lasting(pastThePromise, 0, fillConnections), slow: true},
 	{name: "FLUSH behind a lock", weight: 20, act: lasting(0, 2*time.Second, lockTables)},
@@ -104,12 +105,19 @@ const faultsInFlight = 4
 func (g *rig) inflict(ctx context.Context, faults []fault) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(faultsInFlight)
+	var company sync.RWMutex
 	for _, f := range faults {
 		random := rand.New(rand.NewPCG(f.seed, 0))
 		if !sleep(ctx, upTo(random, 2*g.pace)) {
 			break
 		}
 		group.Go(func() error {
+			turn := company.RLocker()
+			if f.slow {
+				turn = &company
+			}
+			turn.Lock()
+			defer turn.Unlock()
 			g.log.Printf("fault %d begins: %s", f.number, f.name)
 			if err := f.act(ctx, g, random); err != nil {
 				return fmt.Errorf("fault %d, %s: %w", f.number, f.name, err)

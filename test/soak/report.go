@@ -42,6 +42,15 @@ func (r *report) stopped(cause string)            { r.count(&r.stops, cause) }
 func (r *report) sawDetour(name string)           { r.count(&r.detours, name) }
 func (r *report) sawWait(replica monitor.Replica) { r.count(&r.waits, replica.Waiting) }
 
+func (r *report) waitsSeen() (looks int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, n := range r.waits {
+		looks += n
+	}
+	return looks
+}
+
 func (r *report) audited(rows int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

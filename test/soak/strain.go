@@ -14,30 +14,45 @@ import (
 
 // The faults in this file leave the primary running, but of little use for a while.
 
-// strain begins a fault, and gives what ends it.
-type strain func(context.Context, *rig, *rand.Rand) (relieve func() error, err error)
+// strain begins a fault that is to last so long, and gives what ends it.
+type strain func(context.Context, *rig, *rand.Rand, time.Duration) (relieve func() error, err error)
 
 // pastThePromise is long enough for a replica that is sent nothing to have to show it.
 const pastThePromise = promiseTime + 3*time.Second
 
 func lasting(least, more time.Duration, begin strain) action {
 	return alone(func(ctx context.Context, g *rig, random *rand.Rand) error {
-		relieve, err := begin(ctx, g, random)
+		d := least + upTo(random, more)
+		relieve, err := begin(ctx, g, random, d)
 		if err != nil {
 			return err
 		}
-		sleep(ctx, least+upTo(random, more))
+		sleep(ctx, d)
 		return relieve()
 	})
 }
 
+// mustStall fails if a fault has not put the promise to the test.
+func mustStall(act action) action {
+	return func(ctx context.Context, g *rig, random *rand.Rand) error {
+		if err := g.catchUp(ctx, random); err != nil {
+			return err
+		}
+		before := g.report.waitsSeen()
+		if err := act(ctx, g, random); err != nil || ctx.Err() != nil || g.report.waitsSeen() > before {
+			return err
+		}
+		return errors.New("it proves too little: no replica was seen to wait")
+	}
+}
+
 // freeze stops the primary just after it has logged more than the proxies have read.
-func freeze(_ context.Context, g *rig, random *rand.Rand) (func() error, error) {
+func freeze(_ context.Context, g *rig, random *rand.Rand, d time.Duration) (func() error, error) {
 	process, err := os.FindProcess(g.primary.PID())
 	if err != nil {
 		return nil, err
 	}
-	g.uplink.stall(100 * time.Millisecond)
+	g.uplink.stall(d)
 	if err := g.load.once(random, twins); err != nil {
 		return nil, err
 	}
@@ -45,7 +60,7 @@ func freeze(_ context.Context, g *rig, random *rand.Rand) (func() error, error) 
 }
 
 // fillConnections leaves no room for a login, and logs twins in a new file, for which the proxies need one.
-func fillConnections(_ context.Context, g *rig, random *rand.Rand) (relieve func() error, err error) {
+func fillConnections(_ context.Context, g *rig, random *rand.Rand, _ time.Duration) (relieve func() error, err error) {
 	var sessions []*testbed.Session
 	relieve = func() error {
 		for _, s := range sessions {
@@ -87,7 +102,7 @@ func (g *rig) mustBeFull() error {
 }
 
 // lockTables logs twins in a new file, and holds up questions about their trigger's table: a FLUSH waits behind a lock.
-func lockTables(_ context.Context, g *rig, random *rand.Rand) (func() error, error) {
+func lockTables(_ context.Context, g *rig, random *rand.Rand, _ time.Duration) (func() error, error) {
 	holder, err := g.primary.Session()
 	if err != nil {
 		return nil, err
