@@ -128,7 +128,7 @@ func (a *loginAttempt) run() error {
 //	more capabilities (2)  21  zeros (10)  more salt (12) 0  plugin 0
 func (a *loginAttempt) greeting() []byte {
 	const protocol = 10
-	capabilities := uint32(offeredCapabilities)
+	capabilities := offeredCapabilities
 	if a.login.TLS != nil {
 		capabilities |= mysql.CLIENT_SSL
 	}
