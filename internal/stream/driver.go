@@ -65,6 +65,7 @@ type Driver struct {
 	original, repaired holder
 
 	evidence Evidence
+	sawBegin bool // the evidence has been shown one of this file
 	rewriter rewrite.Rewriter
 	tx       rewrite.Transaction
 	findings struct{ made, observed int } // of the open unit, so that a second repair tells none twice
@@ -150,6 +151,7 @@ func (d *Driver) Begin(ctx context.Context, at binlog.Position, format *binlog.F
 	}
 	if d.evidence != nil {
 		d.evidence.Saw(at, format.Event, format)
+		d.sawBegin = false
 	}
 	return nil
 }
@@ -195,7 +197,8 @@ func (d *Driver) show(e binlog.Event, role binlog.Role) {
 	case role == binlog.RoleTableMap && d.judge.Mapped != nil:
 		d.judge.Mapped(d.position(d.offset), e)
 	case d.evidence == nil:
-	case role == binlog.RoleQuery:
+	case role == binlog.RoleQuery, role == binlog.RoleBegin && !d.sawBegin:
+		d.sawBegin = d.sawBegin || role == binlog.RoleBegin
 		d.evidence.Saw(d.position(d.offset), e, d.batch.Format)
 	}
 }

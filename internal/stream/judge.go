@@ -14,7 +14,7 @@ import (
 // Evidence is evidence that also watches one reader's stream, and so learns of DDL without asking.
 type Evidence interface {
 	rewrite.Evidence
-	// Saw is told of each Format_description, and of each Query
+	// Saw is told of each Format_description, of the first BEGIN after it, and of each Query
 	// that neither begins nor ends a transaction, in order. The event is valid during the call.
 	Saw(at binlog.Position, e binlog.Event, f *binlog.Format)
 }
