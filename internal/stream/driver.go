@@ -92,7 +92,13 @@ func NewDriver(judge Judge, from binlog.Position, deliver func(*Batch) error) *D
 // whenever no more have arrived. Each Format_description is followed by a batch,
 // even one with no unit. A unit that the dump leaves open stays open.
 func (d *Driver) Read(ctx context.Context, dump primary.Dump) error {
+	bulk, _ := dump.(bulkDump)
 	for {
+		if bulk != nil {
+			if err := d.addInBulk(ctx, bulk); err != nil {
+				return d.flushBefore(err)
+			}
+		}
 		e, err := dump.Arrived()
 		if e == nil && err == nil {
 			if err := d.Flush(); err != nil {
@@ -167,10 +173,8 @@ func (d *Driver) Add(ctx context.Context, e binlog.Event) error {
 	if d.state == between {
 		d.openUnit(e)
 	}
-	if _, err := d.original.Write(e); err != nil {
-		if err := d.retry(ctx, err, func() error { _, err := d.original.Write(e); return err }); err != nil {
-			return err
-		}
+	if err := d.hold(ctx, e); err != nil {
+		return err
 	}
 	d.unit.Timestamp = e.Timestamp()
 	if e.ServerID() != d.unit.ServerID {
@@ -189,6 +193,14 @@ func (d *Driver) Add(ctx context.Context, e binlog.Event) error {
 		return d.closeFileUnit(ctx, e)
 	}
 	return d.closeUnit(ctx)
+}
+
+// hold adds events to the open unit.
+func (d *Driver) hold(ctx context.Context, events []byte) error {
+	if _, err := d.original.Write(events); err != nil {
+		return d.retry(ctx, err, func() error { _, err := d.original.Write(events); return err })
+	}
+	return nil
 }
 
 // show tells those who watch the stream of the events that they want.

@@ -70,6 +70,10 @@ func (d *dump) Next() (binlog.Event, error)    { return d.read(true) }
 func (d *dump) Arrived() (binlog.Event, error) { return d.read(false) }
 func (d *dump) Close()                         { d.cursor.close() }
 
+// Ahead and Skip let a stream.Driver take many events at once. It leaves those that need a stand-in to Next.
+func (d *dump) Ahead() []byte { return d.unread }
+func (d *dump) Skip(n int)    { d.unread, d.next = d.unread[n:], d.next+uint64(n) }
+
 func (d *dump) read(wait bool) (binlog.Event, error) {
 	if len(d.unread) == 0 {
 		if opening, err := d.refill(wait); len(d.unread) == 0 {
