@@ -64,11 +64,12 @@ type Driver struct {
 	suspect            bool // the screen has not passed the open unit
 	original, repaired holder
 
-	evidence Evidence
-	sawBegin bool // the evidence has been shown one of this file
-	rewriter rewrite.Rewriter
-	tx       rewrite.Transaction
-	findings struct{ made, observed int } // of the open unit, so that a second repair tells none twice
+	shownMaps [8][]byte
+	evidence  Evidence
+	sawBegin  bool // the evidence has been shown one of this file
+	rewriter  rewrite.Rewriter
+	tx        rewrite.Transaction
+	findings  struct{ made, observed int } // of the open unit, so that a second repair tells none twice
 }
 
 // NewDriver makes a Driver that drops, unjudged, the units of from's file that end at or

@@ -7,34 +7,41 @@ import (
 	"time"
 
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/stop"
 	"binlogmend/internal/stream"
 )
 
 const (
-	readAhead   = 256 << 10   // by which a convoy leads its fastest member
-	leastWindow = 1 << 20     // of a convoy, however many there are
-	patience    = time.Second // after which a member reads alone, and so learns what holds the convoy up
-	aloneFor    = 64          // batches, after a convoy has failed or reached the end
+	readAhead    = 512 << 10 // by which a convoy leads its fastest member
+	leastWindow  = 1 << 20   // of a convoy, however many there are
+	aloneAtFirst = 4         // batches; the first tells where a transaction starts, and many a catching up is no longer
+	aloneAtLast  = 64        // batches, after a convoy has failed or reached the end
+
+	// A convoy holds back for a rider that is so near behind it, at first for so long, and then for a part of its time.
+	stragglerReach = 32 << 20
+	holdBackTime   = 250 * time.Millisecond
+	holdBackPart   = 5
 )
 
 // Convoys lets replicas that catch up on the same stretch share one repair.
 //
 // A convoy is a window like the feed's, which moves at the pace of its fastest member. One that it
-// has passed joins or starts another, and a convoy that runs into the window of another ends. A replica
-// with no company reads alone. Each change opens a new dump, so this suits only a log on the local disk.
+// has passed joins or starts another, and a convoy that runs into the window of another ends. Even one
+// replica gains, since mending and sending overlap. Each change opens a new dump, so this suits only a log on the local disk.
 type Convoys struct {
 	source *stream.Source
 	judge  stream.Judge
 	limit  int64
 
 	mu      sync.Mutex
-	readers int
+	riders  map[*Rider]struct{}
 	convoys []*convoy
 	running sync.WaitGroup
 }
 
 type convoy struct {
 	*window
+	waits  stop.Waits
 	riders int
 	lead   int64         // the weight of the batches that no member has taken
 	taken  uint64        // the number of the first of those
@@ -45,7 +52,7 @@ type convoy struct {
 // NewConvoys makes convoys whose windows share limit bytes.
 func NewConvoys(source *stream.Source, judge stream.Judge, limit int64) *Convoys {
 	judge.MaxHeld = limit / 4
-	return &Convoys{source: source, judge: judge, limit: limit}
+	return &Convoys{source: source, judge: judge, limit: limit, riders: map[*Rider]struct{}{}}
 }
 
 // Expire keeps new members from what has been judged so far, because the rules have changed.
@@ -66,8 +73,9 @@ func (c *Convoys) join(at binlog.Position) (*convoy, uint64) {
 	defer c.mu.Unlock()
 	joined, next := c.covering(at, nil)
 	if joined == nil {
-		ctx, cancel := context.WithCancel(context.Background())
-		joined = &convoy{window: newWindow(at, c.limit, cancel), wanted: make(chan struct{}, 1)}
+		joined = &convoy{wanted: make(chan struct{}, 1)}
+		ctx, cancel := context.WithCancel(joined.waits.Watch(context.Background()))
+		joined.window = newWindow(at, leastWindow, cancel)
 		c.convoys = append(c.convoys, joined)
 		c.running.Go(func() { c.fill(ctx, joined, at) })
 	}
@@ -107,6 +115,7 @@ func (c *Convoys) fill(ctx context.Context, filled *convoy, from binlog.Position
 		filled.failed = !filled.ended
 		c.end(filled)
 	}()
+	began, heldBack := time.Now(), time.Duration(0)
 	_ = readInOrder(ctx, c.source, c.judge, from, 0, func(batch *stream.Batch) { // the same goes for an error
 		c.add(filled, newEntry(batch, leastWindow))
 		for c.isAhead(filled) && ctx.Err() == nil {
@@ -115,14 +124,22 @@ func (c *Convoys) fill(ctx context.Context, filled *convoy, from binlog.Position
 			case <-ctx.Done():
 			}
 		}
+		for c.hasStraggler(filled) && heldBack < holdBackTime+time.Since(began)/holdBackPart && ctx.Err() == nil {
+			paused := time.Now()
+			time.Sleep(time.Millisecond)
+			heldBack += time.Since(paused)
+		}
 	})
 }
 
 func (c *Convoys) add(to *convoy, e entry) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	to.limit = max(c.limit/int64(max(len(c.convoys), 1)), leastWindow, to.lead+e.weight)
 	to.lead += e.weight
+	to.limit = max(leastWindow, to.lead)
+	if len(c.riders) > 1 {
+		to.limit = max(to.limit, c.limit*int64(to.riders)/int64(len(c.riders)))
+	}
 	to.add(e)
 	if other, _ := c.covering(to.head, to); other != nil {
 		c.end(to)
@@ -135,10 +152,25 @@ func (c *Convoys) isAhead(of *convoy) bool {
 	return of.lead >= readAhead
 }
 
-// take gives a batch to release, or a channel to wait on, or neither if the convoy has no more for that member.
-func (c *Convoys) take(from *convoy, number uint64) (batch *stream.Batch, more <-chan struct{}, failed bool) {
+// hasStraggler reports whether a rider is about to fall out of the window, or has nearly reached it.
+func (c *Convoys) hasStraggler(of *convoy) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	for r := range c.riders {
+		behind := int64(of.head.Offset) - int64(r.seenAt.Offset)
+		if len(c.riders) > 1 && r.seenAt.File == of.head.File && behind > max(of.limit/3, readAhead) && behind < stragglerReach {
+			return true
+		}
+	}
+	return false
+}
+
+// take gives a batch to release, or a channel to wait on, or neither if the convoy has no more for that member.
+func (c *Convoys) take(r *Rider) (batch *stream.Batch, more <-chan struct{}, failed bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	from, number := r.convoy, r.next
+	r.seenAt = r.at
 	e, more := from.entry(number)
 	if e == nil {
 		return nil, more, from.failed && number >= from.first
@@ -153,114 +185,4 @@ func (c *Convoys) take(from *convoy, number uint64) (batch *stream.Batch, more <
 	}
 	e.batch.Retain()
 	return e.batch, nil, false
-}
-
-// Rider is a stream.Reader that rides with a convoy where it can.
-type Rider struct {
-	convoys *Convoys
-	own     *stream.Reader  // while it reads alone
-	at      binlog.Position // after its last unit
-	alone   int             // the batches with units that it must yet read alone
-
-	convoy *convoy
-	next   uint64
-	held   *stream.Batch
-	rest   stream.Batch // of held, without the units that the rider has had
-}
-
-// Ride takes over a Reader that ends with the binlog.
-func (c *Convoys) Ride(own *stream.Reader) *Rider {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.readers++
-	return &Rider{convoys: c, own: own, alone: 1} // only its first batch tells where a transaction starts
-}
-
-func (c *Convoys) hasCompany() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.readers > 1
-}
-
-// Next is that of a stream.Reader.
-func (r *Rider) Next(ctx context.Context) (*stream.Batch, error) {
-	r.release()
-	for r.alone == 0 && r.convoys.hasCompany() && ctx.Err() == nil {
-		if batch := r.nextShared(ctx); batch != nil {
-			r.at = batch.Next
-			return batch, nil
-		}
-	}
-	r.leave()
-	if r.own == nil {
-		own, err := r.convoys.source.Follow(ctx, r.at, 0, r.convoys.judge)
-		if err != nil {
-			return nil, err
-		}
-		r.own = own
-	}
-	batch, err := r.own.Next(ctx)
-	if err == nil && len(batch.Units) > 0 {
-		r.at, r.alone = batch.Next, max(r.alone-1, 0)
-	}
-	return batch, err
-}
-
-// nextShared gives nil after any change, such as a wait or leaving the convoy.
-func (r *Rider) nextShared(ctx context.Context) *stream.Batch {
-	if r.convoy == nil {
-		r.closeOwn()
-		r.convoy, r.next = r.convoys.join(r.at)
-	}
-	batch, more, failed := r.convoys.take(r.convoy, r.next)
-	switch {
-	case batch != nil:
-		r.next++
-		r.held, r.rest = batch, *batch
-		r.rest.Units = batch.UnitsAfter(r.at)
-		return &r.rest
-	case more != nil:
-		select {
-		case <-more:
-			return nil
-		case <-ctx.Done():
-		case <-time.After(patience):
-		}
-		r.alone = aloneFor
-	case failed:
-		r.alone = aloneFor
-	}
-	r.leave()
-	return nil
-}
-
-func (r *Rider) release() {
-	if r.held != nil {
-		r.held.Release()
-		r.held = nil
-	}
-}
-
-func (r *Rider) leave() {
-	if r.convoy != nil {
-		r.convoys.leave(r.convoy)
-		r.convoy = nil
-	}
-}
-
-func (r *Rider) closeOwn() {
-	if r.own != nil {
-		r.own.Close()
-		r.own = nil
-	}
-}
-
-// Close ends its dump, or its part in a convoy.
-func (r *Rider) Close() {
-	r.release()
-	r.leave()
-	r.closeOwn()
-	r.convoys.mu.Lock()
-	defer r.convoys.mu.Unlock()
-	r.convoys.readers--
 }

@@ -3,14 +3,9 @@ package feed_test
 import (
 	"errors"
 	"log/slog"
-	"net"
 	"strings"
-	"sync"
 	"testing"
 
-	"binlogmend/internal/command/demo/fileprimary"
-	"binlogmend/internal/mysql/wire"
-	"binlogmend/internal/primary"
 	"binlogmend/internal/stream"
 	"binlogmend/internal/stream/feed"
 	"binlogmend/rewrite"
@@ -22,20 +17,12 @@ import (
 func TestAPanicWhileJudgingEndsOnlyTheSharedDump(t *testing.T) {
 	log := forge.NewLog(false)
 	forge.Colliding(log, 1)
-	served, err := fileprimary.New(testbed.Origin.File, log.Take())
-	testbed.Must(t, err)
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	testbed.Must(t, err)
-	var serving sync.WaitGroup
-	serving.Go(func() { served.Serve(t.Context(), listener) })
-	t.Cleanup(serving.Wait)
-
-	primary := primary.New(wire.Target{Address: listener.Addr().String(), User: fileprimary.User}, 1<<20)
-	defer primary.Close()
+	source, primary := sourceOf(t, log.Take())
 	judge := stream.Judge{Storage: &stream.Storage{MemoryLimit: 1 << 20}, Observe: func(*rewrite.Finding) { panic("a fault") }}
 	var logged strings.Builder
-	f := feed.New(stream.NewSource(primary), judge, 9001, 1<<20, slog.New(slog.NewTextHandler(&logged, nil)))
+	f := feed.New(source, judge, 9001, 1<<20, slog.New(slog.NewTextHandler(&logged, nil)))
 	member := f.Join(testbed.Origin)
+	var err error
 	for err == nil {
 		var more <-chan struct{}
 		_, more, err = member.Next()
