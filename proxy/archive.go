@@ -57,6 +57,15 @@ func (s *session) streamAdmitted(ctx context.Context, out *sender, request wire.
 	return err
 }
 
+// atEnd is what comes of an io.EOF. A replica that has more of its detour than a dead primary's archive holds must wait, not stop.
+func atEnd(out *sender, eof error) error {
+	err := out.reachedEnd()
+	if err != nil && errors.Is(eof, stream.ErrEndOfCopy) {
+		return stream.ErrPastCopy
+	}
+	return err
+}
+
 // batchReader is a stream.Reader, or one that shares its work.
 type batchReader interface {
 	Next(context.Context) (*stream.Batch, error)

@@ -3,11 +3,21 @@ package stream
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"iter"
 
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/primary"
+	"binlogmend/internal/stop"
 )
+
+// ErrEndOfCopy is the io.EOF of a copy of the binlog whose primary is away. There
+// may be more, and the copy may end inside a transaction.
+var ErrEndOfCopy = fmt.Errorf("the primary is away, and the archive has no more: %w", io.EOF)
+
+// ErrPastCopy is for a replica that has read further than such a copy reaches.
+var ErrPastCopy = &stop.Passing{Cause: stop.ForPrimary, Err: errors.New("the primary is away, and the replica has read more than the archive holds")}
 
 // Source opens Readers on one binlog. It is safe for concurrent use.
 type Source struct {
@@ -40,8 +50,11 @@ func (s *Source) CatchUp(ctx context.Context, from binlog.Position, judge Judge)
 // lookBack opens a dump between transactions: at the position, at a landmark before it, or at the file's start.
 func (s *Source) lookBack(ctx context.Context, from binlog.Position) (*peekedDump, error) {
 	dump, err := s.peek(ctx, from)
-	if err != nil || dump.between || dump.err != nil { // an error at the position asked for is the answer
+	if err != nil || dump.between {
 		return dump, err
+	}
+	if dump.err != nil && !errors.Is(dump.err, ErrEndOfCopy) { // an error at the position asked for is the answer
+		return dump, nil
 	}
 	dump.Close()
 	dump, err = s.peek(ctx, binlog.Position{File: from.File, Offset: s.landmarks.before(from)})
@@ -129,6 +142,9 @@ func (s *Source) newReader(ctx context.Context, dump *peekedDump, from binlog.Po
 		})
 		defer driver.Close()
 		r.err = dump.drive(ctx, driver)
+		if start, open := driver.Open(); open && start.Compare(from) < 0 && errors.Is(r.err, ErrEndOfCopy) {
+			r.err = ErrPastCopy // it must not be taken to stand between transactions
+		}
 	})
 	return r
 }

@@ -8,6 +8,7 @@ import (
 
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/stop"
+	"binlogmend/internal/stream"
 )
 
 const (
@@ -210,7 +211,7 @@ func (c *cursor) finish(view tailView) error {
 			return context.Cause(c.ctx)
 		}
 		if err != nil {
-			return io.EOF
+			return stream.ErrEndOfCopy
 		}
 		c.end = &end
 	}
