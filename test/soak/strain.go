@@ -3,12 +3,17 @@ package main
 import (
 	"context"
 	"errors"
+	"io"
 	"math/rand/v2"
 	"os"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"binlogmend/internal/monitor"
+	"binlogmend/internal/mysql/wire"
 	"binlogmend/test/testbed"
 )
 
@@ -32,12 +37,58 @@ func lasting(least, more time.Duration, begin strain) action {
 	})
 }
 
-// mustStall fails if a fault has not put the promise to the test.
-func mustStall(act action) action {
+// watched attaches a reader straight to each proxy for the time of a fault. The balancer
+// takes its replicas from a proxy that has lost the primary, before they have waited for long.
+func watched(act action) action {
 	return func(ctx context.Context, g *rig, random *rand.Rand) error {
 		if err := g.catchUp(ctx, random); err != nil {
 			return err
 		}
+		for _, p := range g.proxies {
+			detach, err := g.attachReader(ctx, p)
+			if err != nil {
+				return err
+			}
+			defer detach()
+		}
+		return act(ctx, g, random)
+	}
+}
+
+// attachReader returns once the reader is live.
+func (g *rig) attachReader(ctx context.Context, p *proxy) (detach func(), err error) {
+	const serverID = 9000
+	end, err := g.primary.Position()
+	if err != nil {
+		return nil, err
+	}
+	var client *wire.Client
+	err = settle(ctx, "a login to "+p.name, func() (err error) {
+		client, err = wire.Dial(ctx, wire.Target{Address: p.Addr, User: testbed.User, Password: testbed.Password})
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	var reading sync.WaitGroup
+	detach = func() { client.Close(); reading.Wait() }
+	events, err := client.Dump(wire.DumpRequest{From: end, ServerID: serverID})
+	if err == nil {
+		reading.Go(func() { _, _ = io.Copy(io.Discard, events) })
+		err = until(ctx, "a live reader at "+p.name, func() (bool, error) {
+			status, err := monitor.Fetch(ctx, p.http)
+			return slices.ContainsFunc(status.Replicas, func(r monitor.Replica) bool { return r.ServerID == serverID && r.State == monitor.Live }), err
+		})
+	}
+	if err != nil {
+		detach()
+	}
+	return detach, err
+}
+
+// mustStall fails if a fault has not put the promise to the test.
+func mustStall(act action) action {
+	return func(ctx context.Context, g *rig, random *rand.Rand) error {
 		before := g.report.waitsSeen()
 		if err := act(ctx, g, random); err != nil || ctx.Err() != nil || g.report.waitsSeen() > before {
 			return err
