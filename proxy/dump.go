@@ -114,7 +114,7 @@ func (s *session) catchUp(ctx context.Context, out *sender, checked bool) error 
 		batch, err := reader.Next(ctx)
 		if errors.Is(err, io.EOF) {
 			s.entry.clearFailure()
-			return out.reachedEnd()
+			return atEnd(out, err)
 		}
 		if err != nil {
 			return err
