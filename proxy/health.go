@@ -46,6 +46,10 @@ func (p *Proxy) askPrimary(ctx context.Context) (*primary.Facts, error) {
 func (h *health) note(facts *primary.Facts, err error) (changed bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	grewAt := time.Now()
+	if h.known && !h.primary.Reachable { // at any time since, and a replica's lag must not start again from 0
+		grewAt = h.answered
+	}
 	if !h.known || err == nil {
 		h.answered = time.Now()
 	}
@@ -58,7 +62,7 @@ func (h *health) note(facts *primary.Facts, err error) (changed bool) {
 	h.primary.Error, h.primary.Version = "", facts.Variables["version"]
 	if facts.Position.File != "" {
 		h.primary.Position = facts.Position.String()
-		h.ends = h.ends.add(facts.Position, h.answered)
+		h.ends = h.ends.add(facts.Position, grewAt)
 	}
 	return changed
 }

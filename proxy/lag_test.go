@@ -1,11 +1,13 @@
 package proxy
 
 import (
+	"errors"
 	"testing"
 	"time"
 
 	"binlogmend/internal/monitor"
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/primary"
 	"binlogmend/internal/stop"
 )
 
@@ -74,5 +76,16 @@ func TestAGoneReplicaIsForgottenAfterItsTime(t *testing.T) {
 	r.expire(time.Now().Add(goneTime + time.Minute))
 	if listed != 1 || len(r.all()) != 0 {
 		t.Errorf("%d are listed before, and %d after", listed, len(r.all()))
+	}
+}
+
+func TestWhatWasLoggedDuringAnOutageCountsFromItsStart(t *testing.T) {
+	var h health
+	h.note(&primary.Facts{Position: offset(100)}, nil)
+	h.answered = h.answered.Add(-time.Minute)
+	h.note(nil, errors.New("away"))
+	h.note(&primary.Facts{Position: offset(200)}, nil)
+	if since, behind := h.ends.passed(offset(100)); !behind || time.Since(since) < time.Minute {
+		t.Errorf("it is behind (%v) since %s", behind, since)
 	}
 }
