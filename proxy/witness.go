@@ -189,7 +189,7 @@ func (p *Proxy) outcome(ctx context.Context, f *witness.Findings, cause *stop.Er
 
 func (p *Proxy) reportDrift(tables []binlog.TableName, rows int) {
 	check, cure := toolkit.Commands(toolkit.Server{Address: p.config.Load().Primary.Address}, toolkit.Server{Address: p.witness.login.Address}, tables)
-	p.log.Error("the witness has drifted from the primary", "tables", fmt.Sprint(tables), "rows", rows, "check", check, "cure", cure)
+	p.log.Error("the witness has drifted from the primary", "tables", fmt.Sprint(tables), "rows", rows, "check", check, "cure", cure, "note", toolkit.Caveat)
 }
 
 // witnessStatus is nil if the config has no witness.

@@ -73,7 +73,7 @@ func (f *settleFlags) run(cmd *cobra.Command, args []string) (report *settle.Rep
 	if err != nil {
 		return nil, err
 	}
-	debug.SetGCPercent(40) // nearly all that it holds is held to the end
+	debug.SetGCPercent(25) // nearly all that it holds is held to the end
 	work := func(replica wire.Target) (err error) {
 		bar := progress.New(cmd.ErrOrStderr())
 		defer bar.Clear()

@@ -157,6 +157,9 @@ func (r *Report) WriteFindings(w io.Writer) {
 		say("To check %s, and to print the statements that cure the replica:", strings.Join(drift.Tables, " and "))
 		say("  %s", drift.Check)
 		say("  %s", drift.Cure)
+	}
+	if len(r.Drift) > 0 {
+		say("%s", toolkit.Caveat)
 		say("")
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"runtime/debug"
 
 	"binlogmend/config"
 	"binlogmend/internal/mysql/binlog"
@@ -41,12 +42,15 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if !o.DryRun {
-		if err := s.Decisions.Record(ctx, findings.Decisions); err != nil {
-			return nil, fmt.Errorf("nothing was recorded: %w", err)
-		}
+	report, decisions := newReport(findings, o), findings.Decisions
+	if o.DryRun {
+		return report, nil
 	}
-	return newReport(findings, o), nil
+	debug.FreeOSMemory() // that of the rows, since the store takes its own from the system
+	if err := s.Decisions.Record(ctx, decisions); err != nil {
+		return nil, fmt.Errorf("nothing was recorded: %w", err)
+	}
+	return report, nil
 }
 
 // meter turns positions into bytes.

@@ -2,6 +2,7 @@ package stretch
 
 import (
 	"cmp"
+	"slices"
 
 	"binlogmend/internal/evidence/witness/history"
 	"binlogmend/internal/mysql/binlog"
@@ -11,6 +12,11 @@ import (
 // doubt takes in a statement that was refused for twins, from the original events that begin with it.
 func (w *walker) doubt(original stream.Events, r *refusal, partial bool) error {
 	d := &history.Doubt{Key: r.key, Timestamp: r.timestamp, Transaction: w.sharedTransaction(), Tables: r.Tables, Obstacle: r.obstacle}
+	for _, earlier := range w.stretch.Doubts[max(len(w.stretch.Doubts)-8, 0):] {
+		if slices.Equal(earlier.Tables, d.Tables) {
+			d.Tables = earlier.Tables // there may be very many
+		}
+	}
 	w.stretch.Doubts = append(w.stretch.Doubts, d)
 	for _, table := range d.Tables {
 		w.stretch.Track(table)

@@ -7,7 +7,10 @@
 // groups are searched one by one.
 package fit
 
-import "iter"
+import (
+	"iter"
+	"slices"
+)
 
 // CountID is an index into Problem.Counts.
 type CountID int32
@@ -55,6 +58,12 @@ type Problem struct {
 	uses   []CountID
 	steps  []int32   // the first claim of each
 	parent []CountID // a forest whose trees are the groups
+}
+
+// Grow makes room for so many more claims, and about so many Counts.
+func (p *Problem) Grow(claims, counts int) {
+	p.claims, p.uses = slices.Grow(p.claims, claims), slices.Grow(p.uses, counts)
+	p.Counts, p.parent = slices.Grow(p.Counts, counts), slices.Grow(p.parent, counts)
 }
 
 // AddCount makes a Count that no step has used yet.

@@ -40,6 +40,7 @@ type Event struct {
 	Tables      []reading.Table // of its statement
 	Readings    reading.Graph
 	Data        []byte
+	Number      int32 // its place in Stretch.Events
 	Change      binlog.Change
 	Ordinal     uint8 // among its statement's events, as far as that counts
 	RolledBack  bool  // which leaves only non-transactional tables changed
@@ -129,10 +130,22 @@ func (s *Stretch) Add(e Event) *Event {
 	}
 	kept := new(Event)
 	*kept = e
-	kept.Data, kept.Readings = bytes.Clone(e.Data), slices.Clone(e.Readings)
+	kept.Number = int32(len(s.Events))
+	kept.Data, kept.Readings = bytes.Clone(e.Data), s.share(e.Readings)
 	s.Events = append(s.Events, kept)
 	s.size += int64(len(e.Data) + overhead*len(e.Readings))
 	return kept
+}
+
+// share gives a copy of some readings. Events with rows of the same sizes can have the same one.
+func (s *Stretch) share(readings reading.Graph) reading.Graph {
+	const recent = 8
+	for _, e := range s.Events[max(len(s.Events)-recent, 0):] {
+		if slices.Equal(e.Readings, readings) {
+			return e.Readings
+		}
+	}
+	return slices.Clone(readings)
 }
 
 // AddGap notes changes that cannot be followed: of some tables, or with none given of any.

@@ -49,7 +49,7 @@ func (t *Trial) question(twin *Twin, probe int, ids []fit.CountID, after bool) s
 		q.Table = twin.After
 		q.Answer = func(n int, rows int32) { t.problem.Counts[ids[n]].After = rows }
 	}
-	for _, n := range twin.probes[probe].columns {
+	for _, n := range twin.probes[probe] {
 		if after {
 			q.Columns = append(q.Columns, twin.columns[n].after)
 		} else {
@@ -73,8 +73,8 @@ func (t *Trial) question(twin *Twin, probe int, ids []fit.CountID, after bool) s
 // Lacks reports whether a statement before some position depends on an answer that the primary has yet to give.
 func (t *Trial) Lacks(before binlog.Position) bool {
 	matters := map[fit.CountID]bool{}
-	for e, first := range t.firstSteps {
-		step := int(first)
+	for index, first := range t.eventSteps {
+		e, step := t.stretch.Events[index], int(first)
 		for piece := range e.Pieces {
 			if uses := t.problem.Uses(step); len(piece) > 1 && len(uses) > 0 && e.At.Compare(before) < 0 {
 				matters[t.problem.Group(uses[0])] = true

@@ -27,7 +27,7 @@ type Trial struct {
 
 	problem    fit.Problem
 	sources    []source // for each Count
-	firstSteps map[*history.Event]int32
+	index      index
 	eventSteps []int32 // the first step of each event that has been taken in
 	doubts     int     // how many have been taken in
 
@@ -46,7 +46,7 @@ type source struct {
 
 // New finds the twins of a stretch, and has it track them under all their names.
 func New(stretch *history.Stretch, foldCase bool) *Trial {
-	t := &Trial{stretch: stretch, lineage: stretch.Lineage(foldCase), byLife: map[*history.Life]*Twin{}, firstSteps: map[*history.Event]int32{}}
+	t := &Trial{stretch: stretch, lineage: stretch.Lineage(foldCase), byLife: map[*history.Life]*Twin{}}
 	for _, doubt := range stretch.Doubts {
 		for _, name := range doubt.Tables {
 			life := t.lineage.At(name, doubt.At)
@@ -76,6 +76,13 @@ func (t *Trial) Begin() {
 		twin.prepare()
 	}
 	t.inspect()
+	claims := 0
+	for _, e := range t.stretch.Events {
+		claims += len(e.Readings)
+	}
+	const countsPerClaim = 2 // an update's images, or an image and a key
+	t.problem.Grow(claims, countsPerClaim*claims)
+	t.sources, t.index.keys = slices.Grow(t.sources, countsPerClaim*claims), slices.Grow(t.index.keys, countsPerClaim*claims)
 	t.addEvents()
 }
 
@@ -94,6 +101,8 @@ func (t *Trial) Extend() bool {
 	t.addEvents()
 	return true
 }
+
+func (t *Trial) firstStep(e *history.Event) int32 { return t.eventSteps[e.Number] }
 
 func (t *Trial) twinAt(name binlog.TableName, at binlog.Position) *Twin {
 	return t.byLife[t.lineage.At(name, at)]
@@ -128,9 +137,6 @@ func (t *Trial) addEvents() {
 	for index := len(t.eventSteps); index < len(t.stretch.Events); index++ {
 		e, row := t.stretch.Events[index], 0
 		t.eventSteps = append(t.eventSteps, int32(t.problem.Steps()))
-		if e.Readings.Open() {
-			t.firstSteps[e] = int32(t.problem.Steps())
-		}
 		for piece := range e.Pieces {
 			t.claims, t.uses = t.claims[:0], t.uses[:0]
 			for range piece {
@@ -149,9 +155,9 @@ func (t *Trial) addClaim(from source, piece int) {
 	if twin := t.twinOf(e, row); twin != nil && twin.Testifies() && !(e.RolledBack && twin.Definition().Transactional()) {
 		twin.locate(&e.Tables[row.Table], e.At)
 		before, after := e.Images(row)
-		claim.Removes = t.countsOf(twin, &e.Tables[row.Table], before, from)
+		claim.Removes = t.countsOf(twin, &e.Tables[row.Table], before, after, from)
 		from.after = true
-		claim.Adds = t.countsOf(twin, &e.Tables[row.Table], after, from)
+		claim.Adds = t.countsOf(twin, &e.Tables[row.Table], after, before, from)
 		claim.Pinned = twin.Pinned != nil || twin.epoch > 0 // added columns are not compared
 	}
 	t.claims = append(t.claims, claim)
@@ -169,20 +175,24 @@ func habit(e *history.Event, row reading.Row, piece int) uint32 {
 	return uint32(maphash.Comparable(habitSeed, place{e.Tables[0].Name, e.Tables[row.Table].Name, e.Change, e.Ordinal, uint8(piece % period)}))
 }
 
-// countsOf gives the Counts in which an image takes part. Their After is no longer known.
-func (t *Trial) countsOf(twin *Twin, logged *reading.Table, image []reading.Value, from source) []fit.CountID {
+// countsOf gives the Counts in which an image takes part, but for the keys that it shares with an update's other image. Their After is no longer known.
+func (t *Trial) countsOf(twin *Twin, logged *reading.Table, image, other []reading.Value, from source) []fit.CountID {
 	first := len(t.uses)
 	for n := 0; image != nil && n < len(twin.probes); n++ {
-		record, isKey := t.read(twin, logged, image, n), n > 0
+		isKey := n > 0
+		differs := func(column int) bool { return !image[twin.positions[column]].Equal(other[twin.positions[column]]) }
+		if isKey && other != nil && !slices.ContainsFunc(twin.probes[n], differs) {
+			continue
+		}
+		record := t.read(twin, logged, image, n)
 		if isKey && record.HasNull() {
 			continue
 		}
-		fingerprint := record.Fingerprint()
-		id, known := twin.probes[n].counts[fingerprint]
-		if !known {
-			id = t.problem.AddCount(fit.Count{Table: twin.number, Unique: isKey, After: fit.Irrelevant})
+		id, isNew := t.index.id(twin.number, n, record.Fingerprint())
+		if isNew {
+			t.problem.AddCount(fit.Count{Table: twin.number, Unique: isKey, After: fit.Irrelevant})
 			from.probe = uint8(n)
-			twin.probes[n].counts[fingerprint], t.sources = id, append(t.sources, from)
+			t.sources = append(t.sources, from)
 		}
 		if !isKey && twin.After != nil {
 			t.problem.Counts[id].After = fit.Unknown
@@ -195,7 +205,7 @@ func (t *Trial) countsOf(twin *Twin, logged *reading.Table, image []reading.Valu
 // read gives the forms of an image's values in one probe. The twin has located the map.
 func (t *Trial) read(twin *Twin, logged *reading.Table, image []reading.Value, probe int) *stored.Record {
 	t.record.Reset()
-	for _, n := range twin.probes[probe].columns {
+	for _, n := range twin.probes[probe] {
 		at := twin.positions[n]
 		if image[at].Null {
 			t.record.AddNull()

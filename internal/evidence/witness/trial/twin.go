@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"binlogmend/internal/evidence/reading"
-	"binlogmend/internal/evidence/witness/fit"
 	"binlogmend/internal/evidence/witness/history"
 	"binlogmend/internal/evidence/witness/stored"
 	"binlogmend/internal/mysql/binlog"
@@ -39,11 +38,8 @@ type column struct {
 	before, after int
 }
 
-// probe is some columns, and a Count for each value that the stretch has in them.
-type probe struct {
-	columns []int // among the twin's
-	counts  map[stored.Fingerprint]fit.CountID
-}
+// probe is some of a twin's columns. Each value that the stretch has in them gets a Count.
+type probe []int
 
 const maxKeys = 64 // as on a server
 
@@ -147,7 +143,7 @@ func (t *Twin) matchKeys() {
 	for i := range all {
 		all[i] = i
 	}
-	t.addProbe(all)
+	t.probes = []probe{all}
 	if t.Life.KeysChanged {
 		t.pin(history.DDL, "had an index dropped or a unique key added")
 		return
@@ -155,7 +151,7 @@ func (t *Twin) matchKeys() {
 	for _, index := range t.Definition().Indexes {
 		key, whole := t.keyOf(index, func(c column) int { return c.after })
 		if index.Unique && whole && len(t.probes) <= maxKeys {
-			t.addProbe(key)
+			t.probes = append(t.probes, key)
 		} else if index.Unique {
 			t.pin(history.Table, "has a unique key whose values cannot be compared")
 		}
@@ -165,17 +161,13 @@ func (t *Twin) matchKeys() {
 	}
 	for _, index := range t.Before.Indexes {
 		key, whole := t.keyOf(index, func(c column) int { return c.before })
-		if index.Unique && (!whole || !slices.ContainsFunc(t.probes[1:], func(p probe) bool { return slices.Equal(p.columns, key) })) {
+		if index.Unique && (!whole || !slices.ContainsFunc(t.probes[1:], func(p probe) bool { return slices.Equal(p, key) })) {
 			t.pin(history.Table, "has a unique key on the replica alone")
 		}
 	}
 }
 
-func (t *Twin) addProbe(columns []int) {
-	t.probes = append(t.probes, probe{columns, map[stored.Fingerprint]fit.CountID{}})
-}
-
-func (t *Twin) keyOf(index stored.Index, place func(column) int) (key []int, whole bool) {
+func (t *Twin) keyOf(index stored.Index, place func(column) int) (key probe, whole bool) {
 	for _, wanted := range index.Columns {
 		key = append(key, slices.IndexFunc(t.columns, func(c column) bool { return place(c) == wanted }))
 	}

@@ -37,11 +37,7 @@ type Result struct {
 
 // Decide weighs the answers. Only if some readings are equivalent does it ask which tables are parents of a foreign key.
 func (t *Trial) Decide(ctx context.Context, parents func() ([]binlog.TableName, error)) (*Result, error) {
-	for _, twin := range t.Twins {
-		for i := range twin.probes {
-			twin.probes[i].counts = nil
-		}
-	}
+	t.index, t.sources = index{}, nil
 	solution, err := t.problem.Solve(ctx)
 	if err != nil {
 		return nil, err
@@ -91,7 +87,7 @@ func (r *Result) sumDrift() {
 // eachChoice visits the pieces of a statement that have several readings.
 func (r *Result) eachChoice(doubt *history.Doubt, visit func(e *history.Event, piece reading.Graph, step int32)) {
 	for _, open := range doubt.Open {
-		step := r.trial.firstSteps[open]
+		step := r.trial.firstStep(open)
 		for piece := range open.Pieces {
 			if len(piece) > 1 {
 				visit(open, piece, step)
@@ -237,7 +233,7 @@ func (r *Result) Decisions(proof string) []reading.Decision {
 
 // reading gives the one that was taken for an event.
 func (r *Result) reading(e *history.Event) (path reading.Graph) {
-	step := int(r.trial.firstSteps[e])
+	step := int(r.trial.firstStep(e))
 	for piece := range e.Pieces {
 		for n, row := range piece {
 			if r.solution.Takes(step, n) {
