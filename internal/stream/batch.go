@@ -6,6 +6,8 @@ import (
 	"bytes"
 	"io"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"binlogmend/internal/mysql/binlog"
@@ -68,6 +70,7 @@ type Batch struct {
 
 	data []byte
 	base uint32 // where data starts, as spans count
+	loan *loan  // whose memory it has, if it is a clone of a full batch
 }
 
 func (b *Batch) bytes(s span) []byte { return b.data[s.from-b.base : s.to-b.base] }
@@ -137,16 +140,44 @@ func (b *Batch) Size() (size int64, spills bool) {
 // shared, not copied. The caller releases the copy.
 func (b *Batch) Clone() *Batch {
 	clone := *b
-	clone.Units, clone.data = slices.Clone(b.Units), bytes.Clone(b.data)
+	if batchSize <= len(b.data) && len(b.data) <= loanSize {
+		clone.loan, _ = loans.Get().(*loan)
+		clone.loan.units = append(clone.loan.units[:0], b.Units...)
+		clone.Units, clone.data = clone.loan.units, append(clone.loan.data[:0], b.data...)
+	} else {
+		clone.Units, clone.data, clone.loan = slices.Clone(b.Units), bytes.Clone(b.data), nil
+	}
 	clone.Retain()
 	return &clone
 }
 
-// Retain keeps the batch's spills open until a matching Release.
-func (b *Batch) Retain() { b.eachSpill((*spill).retain) }
+// Retain keeps a clone valid until a matching Release.
+func (b *Batch) Retain() {
+	b.eachSpill((*spill).retain)
+	if b.loan != nil {
+		b.loan.users.Add(1)
+	}
+}
 
 // Release undoes a Clone or a Retain.
-func (b *Batch) Release() { b.eachSpill((*spill).release) }
+func (b *Batch) Release() {
+	b.eachSpill((*spill).release)
+	if b.loan != nil && b.loan.users.Add(-1) == 0 {
+		clear(b.loan.units) // their verdicts may be large
+		loans.Put(b.loan)
+	}
+}
+
+// loan is memory for the clone of a full batch. A fast stream would otherwise keep the collector busy.
+type loan struct {
+	users atomic.Int32
+	units []Unit
+	data  []byte
+}
+
+const loanSize = batchSize + batchSize/4
+
+var loans = sync.Pool{New: func() any { return &loan{data: make([]byte, loanSize)} }}
 
 // A unit that spills ends its batch, so only the last can hold any.
 func (b *Batch) eachSpill(f func(*spill)) {

@@ -32,6 +32,12 @@ func (c *Convoys) Ride(own *stream.Reader) *Rider {
 	return r
 }
 
+func (c *Convoys) hasOneRider() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.riders) == 1
+}
+
 // Next is that of a stream.Reader.
 func (r *Rider) Next(ctx context.Context) (*stream.Batch, error) {
 	r.release()
@@ -52,6 +58,10 @@ func (r *Rider) Next(ctx context.Context) (*stream.Batch, error) {
 	batch, err := r.own.Next(ctx)
 	if err == nil && len(batch.Units) > 0 {
 		r.at, r.alone = batch.Next, max(r.alone-1, 0)
+		// Large rows take no time to mend, so a rider with no company would only pay for one more copy.
+		if size, _ := batch.Size(); size > readAhead/2 && r.convoys.hasOneRider() {
+			r.alone = max(r.alone, 1)
+		}
 	}
 	return batch, err
 }
