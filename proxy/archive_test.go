@@ -162,6 +162,72 @@ func TestTheArchiveServesWithoutThePrimaryAlsoAfterARestart(t *testing.T) {
 	a.awaitFiles(4)
 }
 
+func TestAReplicaThatHasMoreThanTheArchiveWaitsForThePrimary(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		last func(*primary) binlog.Position
+		lost int // bytes of the archive
+		held int // events of the last transaction that the replica has
+	}{
+		"in a detour":                   {func(p *primary) binlog.Position { return p.split(1) }, 5, 6},
+		"past its end":                  {func(p *primary) binlog.Position { p.rotate(); return p.colliding() }, 5, 6},
+		"in its unfinished transaction": {func(p *primary) binlog.Position { p.rotate(); return p.colliding() }, 5, 2},
+		"at its very end":               {func(p *primary) binlog.Position { p.rotate(); return p.colliding() }, 5, 5},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			a := startArchived(t, false)
+			r, lines, events := newReplica(), len(a.source.truth), 0
+			test.last(a.source)
+			testbed.Must(t, r.run(a.address, func() bool {
+				if r.open && len(r.applied) >= lines || events > 0 {
+					events++
+				}
+				return events >= test.held
+			}))
+			a.awaitFiles(a.source.number)
+			a.stop()
+			a.source.stop()
+			a.change(a.source.file(), func(data []byte) []byte { return data[:len(data)-test.lost] })
+			a.start()
+			d := r.follow(t, a.address)
+			testbed.Eventually(t, "the replica to wait", func() bool {
+				replicas := a.Status().Replicas
+				return len(replicas) == 1 && replicas[0].Waiting == "primary"
+			})
+			a.source.start()
+			d.reach(t, a.source)
+		})
+	}
+}
+
+func TestReplicasThatCatchUpTogetherEachGetEverything(t *testing.T) {
+	t.Parallel()
+	const statements, readers = 20_000, 8
+	a := &archived{t: t, source: startPrimary(t, false), dataDir: t.TempDir()}
+	for range statements { // 5 MB
+		a.source.split(1)
+	}
+	a.start()
+	a.awaitFiles(1)
+	var dumps []*dump
+	for range readers {
+		dumps = append(dumps, newReplica().follow(t, a.address))
+	}
+	var reading sync.WaitGroup
+	for _, d := range dumps {
+		reading.Go(func() {
+			if err := d.until(func() bool { return len(d.applied) == len(a.source.truth) }); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	reading.Wait()
+	for _, d := range dumps {
+		d.applied.mustEqual(t, a.source.truth)
+	}
+}
+
 func TestTheArchiveGoesOnFromItsLastWholeEvent(t *testing.T) {
 	t.Parallel()
 	const last, lines = "mysql-bin.000003", 3 // that the last transaction applies
@@ -382,6 +448,31 @@ func TestTheArchiveNeverStandsInForAPrimaryAtAnotherAddress(t *testing.T) {
 	if err := newReplica().run(a.address, never); err == nil || a.Ready(t.Context()) == nil {
 		t.Errorf("a replica got %v", err)
 	}
+}
+
+func TestTheArchiveGoesRoundAnEventThatItCannotRead(t *testing.T) {
+	t.Parallel()
+	a := &archived{t: t, source: startPrimary(t, false), dataDir: t.TempDir(), extra: "limits: {event: 1MiB}"}
+	a.source.colliding()
+	a.start()
+	stopped := attach(t, a.source, a.running, 1)[0]
+	a.source.sound(2 << 20)
+	mustContain(t, stopped.until(never), 1236, "limits.event")
+	testbed.Eventually(t, "the status to say so", func() bool { return strings.Contains(a.status().Error, "limits.event") })
+
+	skipped := newProbe(a.source)
+	skipped.applied = slices.Clone(a.source.truth)
+	d := skipped.follow(t, a.address)
+	for _, write := range []func(){func() { a.source.split(1) }, a.source.rotate, func() { a.source.colliding() }} {
+		write()
+		d.reach(t, a.source)
+	}
+	a.awaitFiles(2)
+	mustContain(t, newReplica().run(a.address, never), 1236, "limits.event")
+	testbed.Eventually(t, "the index to start after the gap", func() bool {
+		index, _ := os.ReadFile(a.path("mysql-bin.index"))
+		return string(index) == "./mysql-bin.000002\n"
+	})
 }
 
 func TestAPositionInsideAnEventIsAStopAndNoDamage(t *testing.T) {

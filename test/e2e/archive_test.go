@@ -45,7 +45,7 @@ func (p archivingProxy) awaitArchive(primary *testbed.Server) {
 	p.t.Helper()
 	var status monitor.Status
 	if err := testbed.Poll("the archive to be complete", func() (bool, error) {
-		status, _ = monitor.Fetch(p.t.Context(), p.http)
+		status, _ = monitor.Fetch(p.t.Context(), p.http) // a proxy that has just started may not answer yet
 		end, a := primary.MustPosition(p.t), status.Archive
 		return a != nil && a.To == end.String() && end.File == fmt.Sprintf("mysql-bin.%06d", a.Files) && a.Error == "", nil
 	}); err != nil {
@@ -291,6 +291,31 @@ func TestACrashThatLostTheTailStopsOnlyTheReplicasThatHadIt(t *testing.T) {
 		behind.MustCatchUp(t, primary)
 		behind.MustHold(t, "live.ticks\t1\n")
 		p.mustEqualFiles(primary)
+	})
+}
+
+func TestAPurgePastTheArchivesEndLeavesAGapThatNobodyCrosses(t *testing.T) {
+	t.Parallel()
+	primary := testbed.Start(t, testbed.MySQL57, testbed.Options{Binlog: true})
+	ticks := newLiveTable(t, primary)
+	p, replica := startArchivingProxy(t, primary.Addr), testbed.Borrow(t, testbed.MySQL57)
+	ticks.write(t)
+	p.awaitArchive(primary)
+	testbed.Must(t, p.Stop())
+	ticks.write(t)
+	primary.MustExec(t, "FLUSH LOGS", "PURGE BINARY LOGS TO 'mysql-bin.000002'")
+	ticks.write(t)
+	testbed.Must(t, p.Start())
+	p.mustEqualFiles(primary)
+
+	testbed.Must(t, replica.Follow(p.Addr, testbed.Origin))
+	_, message := await1236(t, replica)
+	mustMention(t, message, "BM14")
+	replica.MustHold(t, "live.ticks\t1\n")
+	p.await("/status", http.StatusOK, `"set_aside": ?\[\]`)
+	testbed.Eventually(t, "the index to start after the gap", func() bool {
+		index, _ := os.ReadFile(p.archived("mysql-bin.index"))
+		return string(index) == "./mysql-bin.000002\n"
 	})
 }
 

@@ -26,7 +26,7 @@ func openAppender(f file, dataPath, sumsPath string) (w *appender, err error) {
 	if err != nil {
 		return nil, errors.Join(err, w.data.Close())
 	}
-	records := encodeBlocks(f.blocks)
+	records := f.blocks.encode(0)
 	err = errors.Join(
 		writeAt(w.data, []byte(binlog.Magic), 0), w.data.Truncate(int64(f.size())),
 		writeAt(w.sums, records, 0), w.sums.Truncate(int64(len(records))))
@@ -70,14 +70,14 @@ func (w *appender) flush() error {
 
 func (w *appender) write(events []byte) error {
 	grown := w.file
-	grown.extend(events)
-	last := len(grown.blocks) - 1
+	grown.blocks.extend(events)
+	last := grown.blocks.count() - 1
 	err := writeAt(w.data, events, w.file.size())
-	if err == nil && len(w.file.blocks) == 0 {
+	if err == nil && w.file.empty() {
 		err = w.markInUse(true)
 	}
 	if err == nil {
-		err = writeAt(w.sums, encodeBlocks(grown.blocks[last:]), uint64(last)*recordSize)
+		err = writeAt(w.sums, grown.blocks.encode(last), uint64(last)*recordSize)
 	}
 	if err != nil {
 		_ = w.data.Truncate(int64(w.file.size())) // so that others read no half event; opening it again does the same

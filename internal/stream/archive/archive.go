@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/wire"
 	"binlogmend/internal/primary"
 	"binlogmend/internal/stop"
 )
@@ -171,8 +172,10 @@ func (a *Archive) Status() Status {
 		s.Oldest = time.Unix(int64(first.format.Event.Timestamp()), 0)
 	}
 	s.Behind = distance(s.To, a.link.lastEnd())
-	if h := a.history.Load(); h != nil && stop.Is(h.tail.view().down) {
-		s.Err = errors.Join(s.Err, h.tail.view().down)
+	if h := a.history.Load(); h != nil {
+		if down := h.tail.view().down; stop.Is(down) || wire.Code(down) != 0 { // the primary is there, and says no
+			s.Err = errors.Join(s.Err, down)
+		}
 	}
 	return s
 }

@@ -147,7 +147,7 @@ func (d *folder) update(written *file) (grew bool) {
 		return false
 	}
 	grew = written.size() > f.size()
-	d.stale = d.stale || len(f.blocks) == 0 && grew || written.next != "" && f.next == ""
+	d.stale = d.stale || f.empty() && grew || written.next != "" && f.next == ""
 	f.blocks, f.stopped, f.unsynced = written.blocks, written.stopped, f.unsynced || grew
 	if written.next != "" {
 		f.next = written.next

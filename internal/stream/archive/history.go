@@ -97,12 +97,12 @@ func shorten(trail []stretch) []stretch {
 func trailOf(files []file) (trail []stretch) {
 	for _, f := range slices.Backward(unbrokenRun(files)) {
 		var own []stretch
-		for i := max(len(f.blocks)-trailStretches, 0); i < len(f.blocks); i++ {
-			start := f.blockStart(i)
-			own = append(own, stretch{binlog.Position{File: f.name, Offset: start}, f.blocks[i].end - start, f.blocks[i].sum, f.format})
+		for i := max(f.blocks.count()-trailStretches, 0); i < f.blocks.count(); i++ {
+			start, b := f.blocks.start(i), f.blocks.at(i)
+			own = append(own, stretch{binlog.Position{File: f.name, Offset: start}, b.end - start, b.sum, f.format})
 		}
 		trail = append(own, trail...)
-		if short := shorten(trail); len(short) < len(trail) || len(own) < len(f.blocks) {
+		if short := shorten(trail); len(short) < len(trail) || len(own) < f.blocks.count() {
 			return short
 		}
 	}

@@ -109,7 +109,7 @@ func (d *folder) loadFile(listed listedFile, last bool) {
 	} else {
 		damage = checkSize(d.path(f.name), f.size(), listed.Size)
 	}
-	if last && len(f.blocks) == 0 && listed.Size <= binlog.FirstOffset {
+	if last && f.empty() && listed.Size <= binlog.FirstOffset {
 		d.unborn = f.name
 		return
 	}
@@ -218,7 +218,7 @@ func (d *folder) writeIndex() error {
 	}
 	var names []string
 	for _, f := range unbrokenRun(d.snapshot()) {
-		if len(f.blocks) > 0 {
+		if !f.empty() {
 			names = append(names, f.name)
 		}
 	}

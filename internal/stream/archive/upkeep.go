@@ -55,7 +55,7 @@ func (d *folder) survey(all bool) {
 		if err == nil && (uint64(info.Size()) < f.size() || uint64(info.Size()) > f.size() && f.next != "") {
 			err = fmt.Errorf("it has %d bytes, where %d were written", info.Size(), f.size())
 		}
-		if err != nil && len(f.blocks) > 0 {
+		if err != nil && !f.empty() {
 			d.noteDamage(f, err)
 		}
 	}

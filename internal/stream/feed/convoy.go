@@ -27,7 +27,7 @@ const (
 //
 // A convoy is a window like the feed's, which moves at the pace of its fastest member. One that it
 // has passed joins or starts another, and a convoy that runs into the window of another ends. Even one
-// replica gains, since mending and sending overlap. Each change opens a new dump, so this suits only a log on the local disk.
+// replica gains on a damaged stream, since mending and sending overlap. Each change opens a new dump, so this suits only a log on the local disk.
 type Convoys struct {
 	source *stream.Source
 	judge  stream.Judge

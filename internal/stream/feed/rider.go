@@ -58,8 +58,8 @@ func (r *Rider) Next(ctx context.Context) (*stream.Batch, error) {
 	batch, err := r.own.Next(ctx)
 	if err == nil && len(batch.Units) > 0 {
 		r.at, r.alone = batch.Next, max(r.alone-1, 0)
-		// Large rows take no time to mend, so a rider with no company would only pay for one more copy.
-		if size, _ := batch.Size(); size > readAhead/2 && r.convoys.hasOneRider() {
+		// With no company and nothing to mend, a convoy would only cost one more copy.
+		if !batch.Units[len(batch.Units)-1].Renumbered && r.convoys.hasOneRider() {
 			r.alone = max(r.alone, 1)
 		}
 	}
