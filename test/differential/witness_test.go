@@ -1,0 +1,209 @@
+package differential
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"binlogmend/internal/mysql/binlog"
+	"binlogmend/test/testbed"
+)
+
+var witnessed = flag.Int("witnessed", 100, "with a witness, go on until so many statements with a collision have been sent")
+
+func TestMain(m *testing.M) {
+	defer testbed.Cleanup()
+	m.Run()
+}
+
+// The real binary serves a replica, which is its witness, while a world is being written. After a stop the
+// statement is given its true ids, as a right rule would. In the end the replica must hold the primary's tables.
+func TestRandomWorldsWithAWitness(t *testing.T) {
+	onEachFlavor(t, func(t *testing.T, primary *testbed.Server) {
+		r := &witnessRun{t: t, primary: primary, replica: testbed.Start(t, primary.Flavor, testbed.Options{}), stops: map[string]int{}}
+		r.proxy = testbed.StartProxy(t, testbed.ProxyOptions{Primary: testbed.Tap(t, r.bug.damage, primary.Addr), Extra: fmt.Sprintf(
+			"data_dir: %s\narchive: false\nwitness: {address: '%s', user: root, password: '', wait: 3s}\n", t.TempDir(), r.replica.Addr)})
+		for seed := *firstSeed; r.collisions < *witnessed && !t.Failed(); seed++ {
+			if w := newWorld(seed); *only == "" || w.has(hazard(*only)) {
+				r.live(w)
+			}
+		}
+		stopped := 0
+		for _, reason := range slices.Sorted(maps.Keys(r.stops)) {
+			t.Logf("%5d %s", r.stops[reason], reason)
+			stopped += r.stops[reason]
+		}
+		t.Logf("%d statements with a collision, %.1f%% stopped; %d worlds were left out, whose sound binlog does not give their tables",
+			r.collisions, 100*float64(stopped)/float64(r.collisions), r.unsound)
+		if 2*stopped > r.collisions {
+			t.Error("the witness settles too little")
+		}
+	})
+}
+
+// liveBug gives a world's damaged tables id 0 on their way to the proxy.
+type liveBug struct {
+	mu      sync.Mutex
+	damaged map[string]bool
+	zeroed  map[uint64]bool
+	spared  map[uint32]bool // events, by where they end
+}
+
+func (b *liveBug) begin(w *world) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.damaged, b.zeroed, b.spared = map[string]bool{}, map[uint64]bool{}, map[uint32]bool{}
+	for _, t := range w.tables {
+		b.damaged[t.name] = t.damaged
+	}
+}
+
+func (b *liveBug) damage(_ int, e binlog.Event) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	role := e.Role(false)
+	if m, err := binlog.ParseTableMap(e, false); role == binlog.RoleTableMap && err == nil && b.zeroed != nil {
+		b.zeroed[m.ID] = b.damaged[m.Table.Name]
+	}
+	if (role == binlog.RoleTableMap || role == binlog.RoleRows) && b.zeroed[e.TableID()] && !b.spared[e.LogPos()] {
+		e.SetTableID(0)
+	}
+	return true
+}
+
+type witnessRun struct {
+	t                *testing.T
+	primary, replica *testbed.Server
+	proxy            *testbed.Proxy
+	bug              liveBug
+
+	collisions, unsound int
+	stops               map[string]int // by reason
+}
+
+func (r *witnessRun) live(w *world) {
+	t := r.t
+	c := connect(t, w, r.primary)
+	defer c.close()
+	c.script = []string{fmt.Sprintf("-- go test ./test/differential -run Witness -seed %d -witnessed 1; its hazards are %q", w.seed, w.hazards)}
+	testbed.Must(t, r.replica.Reset())
+	c.mustRun("DROP DATABASE IF EXISTS "+database, "FLUSH LOGS")
+	start := r.primary.MustPosition(t)
+	create := w.create()
+	r.bug.begin(w)
+	c.mustRun(create...)
+	r.replica.MustExec(t, "SET GLOBAL log_bin_trust_function_creators = 1")
+	testbed.Must(t, r.replica.Follow(r.proxy.Addr, start))
+	var stops []string
+	for i := range rounds {
+		c.mustRun("SET timestamp = " + w.timestamp(i))
+		c.try(w.round())
+		c.try(w.change())
+		time.Sleep(15 * time.Millisecond) // so that the witness is asked in the midst of the writes
+		stops = append(stops, r.overcomeStop()...)
+	}
+	end := r.primary.MustPosition(t)
+	status, err := r.replica.WaitUntil("the end", func(s testbed.Status) bool {
+		stops = append(stops, r.overcomeStop()...)
+		return s.Executed.Compare(end) >= 0 || s.SQLErrno != 0
+	})
+	testbed.Must(t, err)
+	if got, want := r.replica.MustTables(t), r.primary.MustTables(t); got != want || status.SQLErrno != 0 {
+		if r.replicatesWithNoBug(start, end) {
+			t.Fatalf("%s\nthe replica holds:\n%s\nand the primary:\n%s", status, got, want)
+		}
+		r.unsound++
+		return
+	}
+	for _, reason := range stops {
+		r.stops[reason]++
+	}
+	for _, s := range r.statementsIn(start.File) {
+		if s.damaged > 1 {
+			r.collisions++
+		}
+	}
+}
+
+func (r *witnessRun) replicatesWithNoBug(start, end binlog.Position) bool {
+	testbed.Must(r.t, r.replica.Reset())
+	testbed.Must(r.t, r.replica.Follow(r.primary.Addr, start))
+	return r.replica.WaitFor(end) == nil && r.replica.MustTables(r.t) == r.primary.MustTables(r.t)
+}
+
+var (
+	stopPosition = regexp.MustCompile(`stop at (\S+:\d+)`)
+	particulars  = regexp.MustCompile(`mysql-bin\S+\d|d\.\w+( or d\.\w+)*|\d+ rows?|, Internal.*|'$`)
+)
+
+// overcomeStop gives the reason, if the replica has been stopped.
+func (r *witnessRun) overcomeStop() []string {
+	status := r.replica.MustStatus(r.t)
+	if status.IOErrno != 1236 || status.IORunning {
+		return nil
+	}
+	// The replica shows only the start of the message.
+	log := r.proxy.Log()
+	message, _, _ := strings.Cut(log[max(strings.LastIndex(log, `error="[BM`), 0):], `" next=`)
+	found := stopPosition.FindStringSubmatch(status.IOError)
+	if found == nil {
+		r.t.Fatal(status)
+	}
+	at, err := binlog.ParsePosition(found[1])
+	testbed.Must(r.t, err)
+	for _, s := range r.statementsIn(at.File) {
+		if s.start <= at.Offset && at.Offset < uint64(s.ends[len(s.ends)-1]) {
+			r.bug.mu.Lock()
+			for _, end := range s.ends {
+				r.bug.spared[end] = true
+			}
+			r.bug.mu.Unlock()
+		}
+	}
+	r.replica.MustExec(r.t, "START SLAVE IO_THREAD")
+	_, reason, _ := strings.Cut(message, "; the witness ")
+	if reason == "" || !strings.Contains(message, found[1]) {
+		reason = "for another reason, or one that is not in the log"
+	}
+	return []string{particulars.ReplaceAllString(reason, "_")}
+}
+
+// mappedStatement is a run of maps and its Rows events.
+type mappedStatement struct {
+	start   uint64
+	ends    []uint32
+	damaged int // tables
+}
+
+func (r *witnessRun) statementsIn(file string) (found []*mappedStatement) {
+	data, err := os.ReadFile(filepath.Join(r.primary.DataDir, file))
+	testbed.Must(r.t, err)
+	var names map[string]bool // nil unless maps are being read
+	for offset, e := range binlog.Events(data[binlog.FirstOffset:]) {
+		role := e.Role(false)
+		if role == binlog.RoleTableMap && names == nil {
+			found, names = append(found, &mappedStatement{start: uint64(offset + binlog.FirstOffset)}), map[string]bool{}
+		}
+		if role != binlog.RoleTableMap {
+			names = nil
+		}
+		if role != binlog.RoleTableMap && role != binlog.RoleRows {
+			continue
+		}
+		s := found[len(found)-1]
+		s.ends = append(s.ends, e.LogPos())
+		if m, err := binlog.ParseTableMap(e, false); names != nil && err == nil && r.bug.damaged[m.Table.Name] {
+			names[m.Table.Name] = true
+			s.damaged = len(names)
+		}
+	}
+	return found
+}
