@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"binlogmend/internal/monitor"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/test/testbed"
 )
@@ -28,9 +29,9 @@ func TestMain(m *testing.M) {
 // statement is given its true ids, as a right rule would. In the end the replica must hold the primary's tables.
 func TestRandomWorldsWithAWitness(t *testing.T) {
 	onEachFlavor(t, func(t *testing.T, primary *testbed.Server) {
-		r := &witnessRun{t: t, primary: primary, replica: testbed.Start(t, primary.Flavor, testbed.Options{}), stops: map[string]int{}}
+		r := &witnessRun{t: t, primary: primary, replica: testbed.Start(t, primary.Flavor, testbed.Options{}), stops: map[string]int{}, page: testbed.FreeAddress()}
 		r.proxy = testbed.StartProxy(t, testbed.ProxyOptions{Primary: testbed.Tap(t, r.bug.damage, primary.Addr), Extra: fmt.Sprintf(
-			"data_dir: %s\narchive: false\nwitness: {address: '%s', user: root, password: '', wait: 3s}\n", t.TempDir(), r.replica.Addr)})
+			"data_dir: %s\narchive: false\nwitness: {address: '%s', user: root, password: '', wait: 3s}\nhttp: {listen: '%s'}\n", t.TempDir(), r.replica.Addr, r.page)})
 		for seed := *firstSeed; r.collisions < *witnessed && !t.Failed(); seed++ {
 			if w := newWorld(seed); *only == "" || w.has(hazard(*only)) {
 				r.live(w)
@@ -83,6 +84,7 @@ type witnessRun struct {
 	t                *testing.T
 	primary, replica *testbed.Server
 	proxy            *testbed.Proxy
+	page             string // its HTTP address
 	bug              liveBug
 
 	collisions, unsound int
@@ -120,11 +122,15 @@ func (r *witnessRun) live(w *world) {
 		if r.replicatesWithNoBug(start, end) {
 			t.Fatalf("%s\nthe replica holds:\n%s\nand the primary:\n%s", status, got, want)
 		}
+		t.Logf("world %d is left out: %s", w.seed, r.replica.MustStatus(t))
 		r.unsound++
 		return
 	}
 	for _, reason := range stops {
 		r.stops[reason]++
+	}
+	if len(stops) > 0 {
+		t.Logf("world %d with %q has %d stops, the first %s", w.seed, w.hazards, len(stops), stops[0])
 	}
 	for _, s := range r.statementsIn(start.File) {
 		if s.damaged > 1 {
@@ -139,10 +145,7 @@ func (r *witnessRun) replicatesWithNoBug(start, end binlog.Position) bool {
 	return r.replica.WaitFor(end) == nil && r.replica.MustTables(r.t) == r.primary.MustTables(r.t)
 }
 
-var (
-	stopPosition = regexp.MustCompile(`stop at (\S+:\d+)`)
-	particulars  = regexp.MustCompile(`mysql-bin\S+\d|d\.\w+( or d\.\w+)*|\d+ rows?|, Internal.*|'$`)
-)
+var particulars = regexp.MustCompile(`mysql-bin\S+\d|d\.\w+( or d\.\w+)*|\d+ rows?`)
 
 // overcomeStop gives the reason, if the replica has been stopped.
 func (r *witnessRun) overcomeStop() []string {
@@ -150,14 +153,8 @@ func (r *witnessRun) overcomeStop() []string {
 	if status.IOErrno != 1236 || status.IORunning {
 		return nil
 	}
-	// The replica shows only the start of the message.
-	log := r.proxy.Log()
-	message, _, _ := strings.Cut(log[max(strings.LastIndex(log, `error="[BM`), 0):], `" next=`)
-	found := stopPosition.FindStringSubmatch(status.IOError)
-	if found == nil {
-		r.t.Fatal(status)
-	}
-	at, err := binlog.ParsePosition(found[1])
+	last := r.lastStop()
+	at, err := binlog.ParsePosition(last.Position)
 	testbed.Must(r.t, err)
 	for _, s := range r.statementsIn(at.File) {
 		if s.start <= at.Offset && at.Offset < uint64(s.ends[len(s.ends)-1]) {
@@ -169,11 +166,15 @@ func (r *witnessRun) overcomeStop() []string {
 		}
 	}
 	r.replica.MustExec(r.t, "START SLAVE IO_THREAD")
-	_, reason, _ := strings.Cut(message, "; the witness ")
-	if reason == "" || !strings.Contains(message, found[1]) {
-		reason = "for another reason, or one that is not in the log"
-	}
-	return []string{particulars.ReplaceAllString(reason, "_")}
+	_, reason, _ := strings.Cut(last.Message, "; the witness ")
+	return []string{last.Code + " " + particulars.ReplaceAllString(reason, "_")}
+}
+
+// lastStop asks the proxy, since a replica shows only the start of the message.
+func (r *witnessRun) lastStop() monitor.Stop {
+	status, err := monitor.Fetch(r.t.Context(), r.page)
+	testbed.Must(r.t, err)
+	return status.Stops[len(status.Stops)-1]
 }
 
 // mappedStatement is a run of maps and its Rows events.

@@ -77,6 +77,8 @@ var twinsCases = []twinsCase{
 	{name: "added columns and indexes", work: oneOfEach + " | ALTER TABLE a ADD x INT NOT NULL DEFAULT 3 FIRST, ADD INDEX (v), COMMENT 'c' | ALTER TABLE b ADD (y INT, z TEXT) | UPDATE a SET v = 9"},
 	{name: "a renamed column", work: oneOfEach + " | ALTER TABLE a CHANGE v w INT"},
 	{name: "a statement that reaches neither", setup: "CREATE TABLE other (n INT)", work: oneOfEach + asStatement + "INSERT INTO other VALUES (1)"},
+	{name: "InnoDB rows that are logged and rolled back", setup: "CREATE TABLE m (x INT, y INT, z INT) ENGINE=MyISAM | INSERT INTO b VALUES (1, 1)", equivalent: true,
+		work: "BEGIN | INSERT INTO a VALUES (2, 2), (9, 9) | DELETE FROM a WHERE id = 9 | SAVEPOINT s | UPDATE b SET v = 5 | DELETE FROM a | INSERT INTO m VALUES (1, 1, 1) | ROLLBACK TO s | UPDATE b SET v = 7 | COMMIT"},
 	{name: "MyISAM rows that outlive a rollback", engine: "MyISAM", work: "BEGIN | " + oneOfEach + " | ROLLBACK"},
 
 	{name: "a row that the replica lacks", setup: "INSERT INTO b VALUES (1, 1)", onReplica: "DELETE FROM b", work: "UPDATE b SET v = 2", cause: "drift", mentions: []string{"w.b has drifted in at least 1 row"}},

@@ -64,7 +64,7 @@ func (w *walker) unit(b *stream.Batch, u *stream.Unit) error {
 	}
 	err := each(events, func(_ uint64, e binlog.Event) (bool, error) { return true, w.event(u, e) })
 	if u.Unfinished {
-		w.rollBack(w.firstEvent)
+		w.stretch.RollBack(w.firstEvent)
 	}
 	return err
 }
@@ -156,20 +156,13 @@ func (w *walker) savepoint(q binlog.Query) bool {
 	}
 	name := strings.ToLower(t[len(t)-1].Text)
 	if t.Is(0, "ROLLBACK") {
-		w.rollBack(max(w.savepoints[name], w.firstEvent)) // one that is not logged came before all rows
-		return true
+		w.stretch.RollBack(max(w.savepoints[name], w.firstEvent)) // one that is not logged came before all rows
 	}
 	if w.savepoints == nil {
 		w.savepoints = map[string]int{}
 	}
 	w.savepoints[name] = len(w.stretch.Events)
 	return true
-}
-
-func (w *walker) rollBack(first int) {
-	for _, e := range w.stretch.Events[first:] {
-		e.RolledBack = true
-	}
 }
 
 func (w *walker) tableMap(u *stream.Unit, e binlog.Event) (err error) {

@@ -17,10 +17,11 @@ type CountID int32
 
 // Count is the number of one table's rows that equal a row image, or that hold a value of a unique key.
 type Count struct {
-	Before int32
-	After  int32 // or Unknown or Irrelevant
-	Table  uint16
-	Unique bool // it may never rise above 1
+	Before  int32
+	After   int32 // or Unknown or Irrelevant
+	Table   uint16
+	Unique  bool // it may never rise above 1
+	overlay bool // it is in Problem.bases
 }
 
 // What After may be in place of a number.
@@ -47,6 +48,7 @@ type claim struct {
 	from, to, habit uint32
 	uses            int32 // where its removes and adds start in Problem.uses
 	removes, adds   uint8
+	reads           uint16 // the bases of its overlays, which follow those
 	pinned          bool
 }
 
@@ -58,6 +60,7 @@ type Problem struct {
 	uses   []CountID
 	steps  []int32   // the first claim of each
 	parent []CountID // a forest whose trees are the groups
+	bases  map[CountID]CountID
 }
 
 // Grow makes room for so many more claims, and about so many Counts.
@@ -73,14 +76,31 @@ func (p *Problem) AddCount(c Count) CountID {
 	return id
 }
 
+// AddOverlay makes a Count for changes to another that are rolled back. They must
+// be possible on top of its value, and leave no trace after the overlay's last use.
+func (p *Problem) AddOverlay(base CountID) CountID {
+	id := p.AddCount(Count{After: Irrelevant, Table: p.Counts[base].Table, Unique: p.Counts[base].Unique, overlay: true})
+	if p.bases == nil {
+		p.bases = map[CountID]CountID{}
+	}
+	p.bases[id] = base
+	return id
+}
+
 // AddStep appends a step, and gives its number. Its claims are ordered by
 // From, and each lies on a path from the first offset to the last.
 func (p *Problem) AddStep(claims []Claim) int {
 	first := len(p.uses)
 	p.steps = append(p.steps, int32(len(p.claims)))
 	for _, c := range claims {
-		p.claims = append(p.claims, claim{c.From, c.To, c.Habit, int32(len(p.uses)), uint8(len(c.Removes)), uint8(len(c.Adds)), c.Pinned})
+		kept := claim{from: c.From, to: c.To, habit: c.Habit, uses: int32(len(p.uses)), removes: uint8(len(c.Removes)), adds: uint8(len(c.Adds)), pinned: c.Pinned}
 		p.uses = append(append(p.uses, c.Removes...), c.Adds...)
+		for _, id := range p.uses[kept.uses:] {
+			for ; p.Counts[id].overlay; id = p.bases[id] {
+				p.uses, kept.reads = append(p.uses, p.bases[id]), kept.reads+1
+			}
+		}
+		p.claims = append(p.claims, kept)
 	}
 	for _, id := range p.uses[first:] {
 		p.parent[p.Group(id)] = p.Group(p.uses[first])
@@ -100,11 +120,15 @@ func (p *Problem) Group(id CountID) CountID {
 	return id
 }
 
-// Uses gives the Counts that some claim of a step changes. Do not change the result.
+// Uses gives the Counts that some claim of a step changes or reads. Do not change the result.
 func (p *Problem) Uses(step int) []CountID {
 	first, end := p.span(step)
-	last := p.claims[end-1]
-	return p.uses[p.claims[first].uses : last.uses+int32(last.removes)+int32(last.adds)]
+	return p.usesOf(p.claims[first:end])
+}
+
+func (p *Problem) usesOf(claims []claim) []CountID {
+	last := &claims[len(claims)-1]
+	return p.uses[claims[0].uses : last.uses+int32(last.removes)+int32(last.adds)+int32(last.reads)]
 }
 
 // Needed gives the Counts of the groups that have a choice. No other Count is looked at.
@@ -112,7 +136,7 @@ func (p *Problem) Needed() iter.Seq[CountID] {
 	return func(yield func(CountID) bool) {
 		open := p.openGroups()
 		for id := range CountID(len(p.Counts)) {
-			if open[p.Group(id)] && !yield(id) {
+			if open[p.Group(id)] && !p.Counts[id].overlay && !yield(id) {
 				return
 			}
 		}

@@ -66,10 +66,12 @@ func (s *search) openLedger(steps []int32) {
 
 // book enters a claim among those to come, or with a sign of -1 takes it out.
 func (s *search) book(c *claim, certain bool, sign int32) {
+	for _, id := range s.usesOf([]claim{*c}) {
+		s.ledger[id].uses += sign
+	}
 	removes, adds := s.effects(c)
 	for _, id := range removes {
 		a := &s.ledger[id]
-		a.uses += sign
 		if certain {
 			a.certain -= sign
 		} else {
@@ -78,7 +80,6 @@ func (s *search) book(c *claim, certain bool, sign int32) {
 	}
 	for _, id := range adds {
 		a := &s.ledger[id]
-		a.uses += sign
 		if certain {
 			a.certain += sign
 		} else {
@@ -155,8 +156,7 @@ func (s *search) apply(c *claim) bool {
 
 // review reports whether the counts of some claims can still end as they must. It forgets those that matter no more.
 func (s *search) review(passed []claim) bool {
-	last := &passed[len(passed)-1]
-	for _, id := range s.uses[passed[0].uses : last.uses+int32(last.removes)+int32(last.adds)] {
+	for _, id := range s.usesOf(passed) {
 		after, a := s.Counts[id].After, &s.ledger[id]
 		switch {
 		case !s.believed(id), after == Irrelevant && a.uses == 0:
@@ -168,7 +168,14 @@ func (s *search) review(passed []claim) bool {
 	return true
 }
 
-func (s *search) value(id CountID) int32   { return s.ledger[id].now + s.scratch.of(id) }
+func (s *search) value(id CountID) int32 {
+	value := s.ledger[id].now + s.scratch.of(id)
+	if s.Counts[id].overlay {
+		value += s.value(s.bases[id])
+	}
+	return value
+}
+
 func (s *search) believed(id CountID) bool { return int(s.Counts[id].Table) != s.ignored }
 
 // rebase moves the first state into the ledger, so that the others hold only how they differ from it.

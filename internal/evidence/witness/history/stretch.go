@@ -31,6 +31,7 @@ type Stretch struct {
 	tracked     map[binlog.TableName]bool
 	alterations []alteration
 	size        int64
+	rollbacks   int
 }
 
 // Event is a Rows event whose images have every column.
@@ -38,12 +39,39 @@ type Event struct {
 	At          binlog.Position
 	Transaction *Transaction
 	Tables      []reading.Table // of its statement
+	Rollback    *Rollback       // that undoes it in transactional tables, or nil
 	Readings    reading.Graph
 	Data        []byte
 	Number      int32 // its place in Stretch.Events
 	Change      binlog.Change
 	Ordinal     uint8 // among its statement's events, as far as that counts
-	RolledBack  bool  // which leaves only non-transactional tables changed
+}
+
+// Rollback is a ROLLBACK, of a transaction or to a savepoint. Its rows are in the log if it had other effects too.
+type Rollback struct {
+	Number int
+	Outer  *Rollback // a later one that goes further back
+}
+
+// RollBack undoes the events from the nth on.
+func (s *Stretch) RollBack(first int) {
+	s.rollbacks++
+	rollback := &Rollback{Number: s.rollbacks}
+	for _, e := range s.Events[first:] {
+		outermost := &e.Rollback
+		for *outermost != nil && *outermost != rollback {
+			outermost = &(*outermost).Outer
+		}
+		*outermost = rollback
+	}
+}
+
+// Depth is the number of rollbacks that undo the same event, this one among them.
+func (r *Rollback) Depth() (depth int) {
+	for ; r != nil; r = r.Outer {
+		depth++
+	}
+	return depth
 }
 
 // Transaction is where one starts and ends in its file.

@@ -138,7 +138,7 @@ func (t *Trial) prepend(group *tail, e *history.Event, piece reading.Graph, step
 		twin := t.twinOf(e, row)
 		group.blind = group.blind || twin == nil || twin.After == nil || twin.trouble() != nil && twin.trouble().Cause != history.ForeignKey ||
 			!twin.Testifies() || len(twin.Life.Added) > 0
-		if row.Start == at {
+		if row.Start == at && e.Rollback == nil {
 			group.balance, at = group.balance+balance(e, row), row.End
 		}
 	}

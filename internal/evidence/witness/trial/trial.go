@@ -5,6 +5,7 @@
 package trial
 
 import (
+	"cmp"
 	"hash/maphash"
 	"slices"
 
@@ -112,6 +113,8 @@ func (t *Trial) twinOf(e *history.Event, row reading.Row) *Twin {
 	return t.twinAt(e.Tables[row.Table].Name, e.At)
 }
 
+const maxRollbacks = 16 // one inside the other
+
 // inspect looks for trouble in the events that have not been taken in, and reports whether a twin has more than before.
 func (t *Trial) inspect() (worse bool) {
 	for _, e := range t.stretch.Events[len(t.eventSteps):] {
@@ -124,8 +127,8 @@ func (t *Trial) inspect() (worse bool) {
 			case !twin.locate(&e.Tables[row.Table], e.At):
 				twin.block(history.DDL, "its columns in the binlog at %s are not those that the servers have", e.At)
 				worse = true
-			case e.RolledBack && twin.Definition().Transactional() && twin.Pinned == nil:
-				twin.pin(history.Gap, "has rows that were logged and rolled back")
+			case e.Rollback != nil && (e.Rollback.Depth() > maxRollbacks || cmp.Or(twin.Before, twin.After).Transactional() != twin.Definition().Transactional()):
+				twin.NoWitness = history.Because(history.Gap, "%s has rows at %s whose rollback cannot be followed", twin.Name, e.At)
 				worse = true
 			}
 		}
@@ -152,7 +155,7 @@ func (t *Trial) addClaim(from source, piece int) {
 	e := t.stretch.Events[from.event]
 	row := e.Readings[from.row]
 	claim := fit.Claim{From: row.Start, To: row.End, Pinned: true, Habit: habit(e, row, piece)}
-	if twin := t.twinOf(e, row); twin != nil && twin.Testifies() && !(e.RolledBack && twin.Definition().Transactional()) {
+	if twin := t.twinOf(e, row); twin != nil && twin.Testifies() {
 		twin.locate(&e.Tables[row.Table], e.At)
 		before, after := e.Images(row)
 		claim.Removes = t.countsOf(twin, &e.Tables[row.Table], before, after, from)
@@ -188,18 +191,35 @@ func (t *Trial) countsOf(twin *Twin, logged *reading.Table, image, other []readi
 		if isKey && record.HasNull() {
 			continue
 		}
-		id, isNew := t.index.id(twin.number, n, record.Fingerprint())
+		values := record.Fingerprint()
+		id, isNew := t.index.id(twin.number, n, values)
 		if isNew {
 			t.problem.AddCount(fit.Count{Table: twin.number, Unique: isKey, After: fit.Irrelevant})
 			from.probe = uint8(n)
 			t.sources = append(t.sources, from)
 		}
-		if !isKey && twin.After != nil {
+		if rollback := t.stretch.Events[from.event].Rollback; rollback != nil && twin.Definition().Transactional() {
+			id = t.overlay(id, rollback)
+		} else if !isKey && twin.After != nil {
 			t.problem.Counts[id].After = fit.Unknown
 		}
 		t.uses = append(t.uses, id)
 	}
 	return t.uses[first:]
+}
+
+// overlay gives the Count that takes the changes to another which a rollback undoes.
+func (t *Trial) overlay(base fit.CountID, rollback *history.Rollback) fit.CountID {
+	if rollback.Outer != nil {
+		base = t.overlay(base, rollback.Outer)
+	}
+	const scatter = 0x85ebca6b
+	id, isNew := t.index.id(0, 0, stored.Fingerprint{uint32(int(base)+rollback.Number) * scatter, uint32(base), uint32(rollback.Number)})
+	if isNew {
+		t.problem.AddOverlay(base)
+		t.sources = append(t.sources, source{})
+	}
+	return id
 }
 
 // read gives the forms of an image's values in one probe. The twin has located the map.
