@@ -331,13 +331,19 @@ func TestAnArchiveOfALaterFormatIsLeftAlone(t *testing.T) {
 func TestFilesThatNoManifestKnowsAreSetAside(t *testing.T) {
 	t.Parallel()
 	a := startArchived(t, false)
+	behind := newReplica()
+	testbed.Must(t, behind.run(a.address, never))
 	a.stop()
-	a.change(".meta/archive.json", func([]byte) []byte { return nil })
+	testbed.Must(t, os.RemoveAll(a.path(".meta")))
 	a.start()
 	a.awaitFiles(3)
 	if kept, err := filepath.Glob(filepath.Join(a.dataDir, "set-aside/*/mysql-bin.0*")); len(kept) != 3 {
 		t.Errorf("set aside were %v: %v", kept, err)
 	}
+	a.stop()
+	a.start()
+	a.source.colliding()
+	behind.follow(t, a.address).reach(t, a.source) // they are no other history
 }
 
 func TestMaxSizeBoundsTheArchiveAndWhatItDropsStaysDropped(t *testing.T) {

@@ -29,6 +29,9 @@ type asideRecord struct {
 	Version  int               `json:"version"`
 	Fork     place             `json:"same_up_to"` // zero if the next history shares nothing with it
 	Replicas map[uint32]*place `json:"replicas"`   // where those that read it were last seen, by server id
+
+	// Unlisted files were found with no manifest. Nothing says that they are of another history.
+	Unlisted bool `json:"unlisted,omitzero"`
 }
 
 // place is a position as it is stored.
@@ -44,7 +47,8 @@ func (p *place) position() binlog.Position { return binlog.Position{File: p.File
 func (d *folder) setAside(files []file, fork binlog.Position, replicas map[uint32]*place) *aside {
 	d.changing.Lock()
 	defer d.changing.Unlock()
-	old := &aside{folder: d.newAsideFolder(), asideRecord: asideRecord{formatVersion, place{File: fork.File, Offset: fork.Offset}, replicas}}
+	old := &aside{folder: d.newAsideFolder(), asideRecord: asideRecord{Version: formatVersion, Replicas: replicas}}
+	old.Fork = place{File: fork.File, Offset: fork.Offset}
 	old.pending.Store(true)
 	d.locked(func() {
 		for _, f := range files {

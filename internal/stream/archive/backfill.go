@@ -51,7 +51,7 @@ func (a *Archive) fill(ctx context.Context, name string) (first string, err erro
 	if err != nil || older(name, first) {
 		return first, err
 	}
-	dataPath := a.folder.metaPath("filling")
+	dataPath := a.folder.metaPath(fillingName)
 	sumsPath := dataPath + sumsSuffix
 	defer func() { _, _ = os.Remove(dataPath), os.Remove(sumsPath) }() // they are gone if all went well
 	filled, err := a.fetch(ctx, name, dataPath, sumsPath)

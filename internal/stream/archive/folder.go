@@ -23,6 +23,7 @@ const (
 	metaName     = ".meta" // in the archive, where no shell pattern and no search for binlogs looks
 	manifestName = "archive.json"
 	replicasName = "replicas.json"
+	fillingName  = "filling" // an older file, until it is whole
 	sumsSuffix   = ".sums"
 )
 
@@ -32,11 +33,11 @@ type folder struct {
 	log     *slog.Logger
 	lock    *Lock
 
-	changing sync.Mutex // held for each change of the disk but the growth of a file
-	id       string     // in the manifest, which tells this archive from one that appears in its place
-	prepared bool       // the folder on disk is ours to write
-	unmoved  []*aside   // their files are still here
-	unborn   string     // a file that a crash left before its first event
+	changing  sync.Mutex // held for each change of the disk but the growth of a file
+	id        string     // in the manifest, which tells this archive from one that appears in its place
+	prepared  bool       // the folder on disk is ours to write
+	unmoved   []*aside   // their files are still here
+	leftovers []string   // the paths of what a crash may have left half done
 
 	mu         sync.Mutex // never held while the disk is used
 	files      []*file    // oldest first

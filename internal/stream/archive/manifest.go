@@ -81,6 +81,7 @@ func (d *folder) readManifest() (*manifest, error) {
 
 // load takes up what is on disk, and changes nothing there. What is wrong with the folder as a whole, prepare reports.
 func (d *folder) load() {
+	d.leftovers = []string{d.metaPath(fillingName)}
 	m, err := d.readManifest()
 	if err != nil {
 		d.id = rand.Text()
@@ -110,7 +111,7 @@ func (d *folder) loadFile(listed listedFile, last bool) {
 		damage = checkSize(d.path(f.name), f.size(), listed.Size)
 	}
 	if last && f.empty() && listed.Size <= binlog.FirstOffset {
-		d.unborn = f.name
+		d.leftovers = append(d.leftovers, d.path(f.name))
 		return
 	}
 	if last && f.size() < summed {
@@ -162,15 +163,12 @@ func (d *folder) prepare(interrupt func()) error {
 
 // sweep sets aside the binlogs that the manifest does not know, and deletes what a crash has left half done.
 func (d *folder) sweep() error {
-	leftovers := []string{d.metaPath("filling")}
-	if d.unborn != "" {
-		leftovers, d.unborn = append(leftovers, d.path(d.unborn)), ""
-	}
-	for _, path := range leftovers {
+	for _, path := range d.leftovers {
 		if err := removeIfThere(path); err != nil {
 			return err
 		}
 	}
+	d.leftovers = nil
 	entries, err := os.ReadDir(d.path(""))
 	var strangers []string
 	for _, entry := range entries {
@@ -181,7 +179,7 @@ func (d *folder) sweep() error {
 	if len(strangers) == 0 {
 		return err
 	}
-	unknown := &aside{folder: d.newAsideFolder(), files: strangers, asideRecord: asideRecord{Version: formatVersion}}
+	unknown := &aside{folder: d.newAsideFolder(), files: strangers, asideRecord: asideRecord{Version: formatVersion, Unlisted: true}}
 	d.log.Error("the archive holds files that its manifest does not know; they are set aside", "folder", unknown.folder, "files", len(strangers))
 	return d.move(unknown)
 }

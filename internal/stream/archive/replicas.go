@@ -102,7 +102,7 @@ func (r *replicas) historyOf(d *folder, replica *Replica, primarysEnd binlog.Pos
 		return nil
 	}
 	for _, old := range slices.Backward(r.forgetRemovedAsides()) {
-		if old.holds(d, replica, primarysEnd) {
+		if !old.Unlisted && old.holds(d, replica, primarysEnd) {
 			return old
 		}
 		if old.Replicas[replica.ServerID] != nil { // it was let into that one, so it has left the earlier ones
