@@ -101,7 +101,7 @@ func (p *proxy) retire() error {
 
 // usage fails if the process still holds a dump or a spill file.
 func (p *proxy) usage() (usage, error) {
-	descriptors, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", p.PID()))
+	descriptors, inStore, err := p.descriptors()
 	if err != nil {
 		return usage{}, err
 	}
@@ -111,7 +111,27 @@ func (p *proxy) usage() (usage, error) {
 			err = errors.Join(err, fmt.Errorf("%s has binlogmend_%s %d", p.name, name, n))
 		}
 	}
-	return usage{int(m["go_goroutines"]), len(descriptors)}, err
+	now := usage{int(m["go_goroutines"]), descriptors}
+	// The store of decisions is opened at the first, and stays open with one goroutine and a few connections.
+	const mostInStore = 9
+	if inStore > 0 {
+		now.goroutines--
+		now.descriptors -= min(inStore, mostInStore)
+	}
+	return now, err
+}
+
+// descriptors counts all, and those among them that lead to the store of decisions.
+func (p *proxy) descriptors() (all, inStore int, err error) {
+	dir := fmt.Sprintf("/proc/%d/fd/", p.PID())
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		target, _ := os.Readlink(dir + entry.Name()) // it may have been closed meanwhile
+		if strings.Contains(target, "/decisions.db") {
+			inStore++
+		}
+	}
+	return len(entries), inStore, err
 }
 
 // steadyUsage is the lower quartile of some looks. A scrape counts a varying number of its own goroutines, and a
