@@ -118,7 +118,7 @@ func (r *witnessRun) live(w *world) {
 		return s.Executed.Compare(end) >= 0 || s.SQLErrno != 0
 	})
 	testbed.Must(t, err)
-	if got, want := r.replica.MustTables(t), r.primary.MustTables(t); got != want || status.SQLErrno != 0 {
+	if got, want := tablesOf(r.replica), tablesOf(r.primary); got != want || status.SQLErrno != 0 {
 		if r.replicatesWithNoBug(start, end) {
 			t.Fatalf("%s\nthe replica holds:\n%s\nand the primary:\n%s", status, got, want)
 		}
@@ -139,10 +139,19 @@ func (r *witnessRun) live(w *world) {
 	}
 }
 
+// tablesOf equals no other server's if a table cannot be read, as a MERGE table after an ALTER of its part.
+func tablesOf(server *testbed.Server) string {
+	tables, err := server.Tables()
+	if err != nil {
+		return fmt.Sprint(server.Addr, ": ", err)
+	}
+	return tables
+}
+
 func (r *witnessRun) replicatesWithNoBug(start, end binlog.Position) bool {
 	testbed.Must(r.t, r.replica.Reset())
 	testbed.Must(r.t, r.replica.Follow(r.primary.Addr, start))
-	return r.replica.WaitFor(end) == nil && r.replica.MustTables(r.t) == r.primary.MustTables(r.t)
+	return r.replica.WaitFor(end) == nil && tablesOf(r.replica) == tablesOf(r.primary)
 }
 
 var particulars = regexp.MustCompile(`mysql-bin\S+\d|d\.\w+( or d\.\w+)*|\d+ rows?`)

@@ -39,6 +39,18 @@ func capturesWithTwins(t *testing.T) []corpus.Case {
 	return cases
 }
 
+// startHolderOf starts a primary that has a capture's binlog, and holds its twins as its server did in the end.
+func startHolderOf(t *testing.T, c corpus.Case) *testbed.Server {
+	host := testbed.MariaDB
+	switch c.Name {
+	case "apps/sequence-fn": // MariaDB has a nextval of its own
+		host = testbed.MySQL57
+	case "twins-new-value-differs": // newer servers give a TIMESTAMP other defaults
+		c.Scenario += "UPDATE history SET at = 0;\nUPDATE orders SET at = NOW();\n"
+	}
+	return testbed.StartCapture(t, host, c, true)
+}
+
 // One replica is stopped and settled by hand, and then another gets the same from the decisions
 // alone, as does fix. A third is the witness of another proxy, and is never stopped.
 func TestWitnessesOnCaptures(t *testing.T) {
@@ -47,7 +59,7 @@ func TestWitnessesOnCaptures(t *testing.T) {
 		t.Run(c.Name, func(t *testing.T) {
 			t.Parallel()
 			flavors := []testbed.Flavor{testbed.MariaDB, testbed.MySQL57}
-			primary := testbed.StartCapture(t, testbed.MariaDB, c, true)
+			primary := startHolderOf(t, c)
 			dataDir := dataDirConfig(t) + "archive: false\n"
 			proxy := testbed.StartProxy(t, testbed.ProxyOptions{Primary: primary.Addr, Extra: dataDir})
 			replica, end := followOrigin(t, flavors[n%2], proxy), primary.MustPosition(t)

@@ -132,6 +132,8 @@ func (s *Server) Describe(ctx context.Context, name binlog.TableName) (*stored.T
 	switch {
 	case isMissing(err):
 		return nil, nil
+	case wire.Code(err) == mysql.ER_WRONG_MRG_TABLE:
+		return nil, history.Because(history.Table, "the MERGE table %s cannot be opened on the %s", name, s.role)
 	case isDenied(err):
 		return nil, history.Because(history.Grant, "%s may not be read on the %s; run there: %s", name, s.role, grants.Statement(s.account, "SELECT"))
 	}
