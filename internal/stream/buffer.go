@@ -58,7 +58,8 @@ func (h *holder) start(b *buffer) { h.buffer, h.from, h.spill = b, len(b.data), 
 
 // Write takes all of p or none, so that it can be tried again.
 func (h *holder) Write(p []byte) (int, error) {
-	if h.spill == nil && (len(p) <= cap(h.data)-len(h.data) || h.grow(len(p))) {
+	// What has outgrown the buffer once would do so again, and leave each smaller size behind as garbage.
+	if h.spill == nil && (len(p) <= cap(h.data)-len(h.data) || h.beside == 0 && h.grow(len(p))) {
 		h.data = append(h.data, p...)
 		return len(p), nil
 	}
