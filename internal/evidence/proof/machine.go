@@ -59,25 +59,26 @@ type copied struct {
 
 // from gives a table's moves that can follow a node, and whether those of the top can too.
 func (m *machine) from(at, table int32) (moves []*move, returns bool) {
+	moves, returns = m.allFrom(at)
+	first, _ := slices.BinarySearchFunc(moves, table, func(mv *move, table int32) int { return cmp.Compare(mv.table, table) })
+	last := first
+	for last < len(moves) && moves[last].table == table {
+		last++
+	}
+	return moves[first:last], returns
+}
+
+func (m *machine) allFrom(at int32) (moves []*move, returns bool) {
 	n := &m.nodes[at]
 	if !n.closed {
 		m.close(at)
 	}
-	first, _ := slices.BinarySearchFunc(n.reach, table, func(mv *move, table int32) int { return cmp.Compare(mv.table, table) })
-	last := first
-	for last < len(n.reach) && n.reach[last].table == table {
-		last++
-	}
-	return n.reach[first:last], n.returns
+	return n.reach, n.returns
 }
 
 // after gives the node at which a move ends, or the top if nothing else can follow there.
 func (m *machine) after(mv *move) int32 {
-	n := &m.nodes[mv.to]
-	if !n.closed {
-		m.close(mv.to)
-	}
-	if n.returns && len(n.reach) == 0 {
+	if moves, returns := m.allFrom(mv.to); returns && len(moves) == 0 {
 		return top
 	}
 	return mv.to

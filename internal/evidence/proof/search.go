@@ -50,6 +50,7 @@ type search struct {
 	chains  *chains
 	memory  int // how many facts a state may hold
 	outcome *outcome
+	horizon *horizon // nil if the client may write any table
 
 	ahead  map[uint32][]place // by offset
 	spare  [][]place
@@ -63,6 +64,9 @@ type search struct {
 func (s *search) run(ctx context.Context) (found bool, err error) {
 	s.ahead, s.places, s.window = map[uint32][]place{0: {{}}}, 1, minWindow
 	s.work = workAtLeast + workForEachRow*int(s.rows.count())
+	if s.plainOnly {
+		s.horizon = newHorizon(s.setting, s.machine, s.rows)
+	}
 	offset, here := uint32(0), s.ahead[0]
 	for row := range s.rows.all() {
 		if row.start != offset {
@@ -143,7 +147,7 @@ func (s *search) try(moves []*move, p *place, row row, there []place) []place {
 	change := s.rows.change(row)
 	s.work -= len(moves)
 	for _, m := range moves {
-		if m.change != change && m.change != 0 {
+		if m.change != change && m.change != 0 || s.horizon != nil && !s.horizon.reaches(m.to, row) {
 			continue
 		}
 		next := p.state

@@ -40,9 +40,13 @@ func (q *inquiry) allowForOvertaking(ctx context.Context, schema *proof.Schema) 
 // SET TIMESTAMP may have put anywhere. One in the past only makes more DDL look as if it overtook the
 // statement. One in the future shows against the server's own clock, which the BEGIN holds as of the commit.
 func earliestStart(s *reading.Statement) uint32 {
-	committed := s.BeginTimestamp + uint32(s.BeginSeconds)
-	if s.BeginTimestamp != 0 && (s.BeginSeconds < 0 || s.Timestamp > min(committed, s.BeginTimestamp)) {
+	switch {
+	case s.BeginTimestamp == 0:
+		return s.Timestamp
+	case s.BeginSeconds < -1, s.Timestamp > s.BeginTimestamp:
 		return 0
+	case s.BeginSeconds == -1: // the commit is timed by a coarser clock, which is a moment late to start each second
+		return s.Timestamp - 1
 	}
 	return s.Timestamp
 }

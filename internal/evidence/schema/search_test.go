@@ -105,6 +105,8 @@ func TestATimestampAheadOfTheClock(t *testing.T) {
 	eachScene(t, []timing{
 		{"the true time", 1, 2, 2, "ab"},
 		{"a slow statement", 1, 1, 30, "ab"},
+		{"the coarse clock is a tick behind", 2, 3, 2, "ab"},
+		{"ahead by a second", 1, 1, 0, overtaken},
 		{"ahead", 5, 5, 1, "ahead of the clock"},
 		{"ahead, and set back before the commit", 5, 1, 1, "ahead of the clock"},
 		{"ahead, and set further ahead", 1, 9, 2, "ahead of the clock"},
