@@ -37,6 +37,61 @@ func TestSchemaOnCaptures(t *testing.T) {
 	}
 }
 
+// Each once had rows put into the wrong table.
+func TestSchemaOnFaults(t *testing.T) {
+	t.Parallel()
+	for name, note := range map[string]string{"temporary-table": "TEMPORARY table", "timestamp-ahead": "ahead of the clock"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := corpus.Get(t, "faults/"+name)
+			c.Scenario = strings.Replace(c.Scenario, "; BEGIN; DO f(1); COMMIT;", ";", 1) // several statements on a line
+			primary := testbed.StartCapture(t, testbed.MariaDB, c, true)
+			proxy := testbed.StartProxy(t, testbed.ProxyOptions{Primary: primary.Addr})
+			replica := followOrigin(t, testbed.MariaDB, proxy)
+			_, message := await1236(t, replica)
+			mustMention(t, message, "[BM01]")
+			testbed.Eventually(t, "the reason in the log", func() bool { return strings.Contains(proxy.Log(), note) })
+			replica.MustHold(t, "")
+		})
+	}
+}
+
+func TestSchemaSettlesApplications(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"civicrm", "history-extra-key", "lhm-column", "sakila", "sequence-fn", "summary", "symmetricds"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := corpus.Get(t, "apps/"+name)
+			c.Scenario = strings.ReplaceAll(c.Scenario, "nextval(", "`nextval`(") // a keyword in MariaDB
+			primary := testbed.StartCapture(t, testbed.MariaDB, c, true)
+			replica := followOrigin(t, testbed.MariaDB, testbed.StartProxy(t, testbed.ProxyOptions{Primary: primary.Addr}))
+			replica.MustCatchUp(t, primary)
+			replica.MustHold(t, c.Tables)
+		})
+	}
+}
+
+// With no data_dir. The twins have id 0 from the scenario on.
+func TestSchemaOutlivesAPurgeAndAnALTER(t *testing.T) {
+	t.Parallel()
+	primary := testbed.Start(t, testbed.Legacy, testbed.Options{Binlog: true})
+	replica := followOrigin(t, testbed.Legacy, testbed.StartProxy(t, testbed.ProxyOptions{Primary: primary.Addr}))
+	session, err := primary.Session()
+	testbed.Must(t, err)
+	defer session.Close()
+	run := func(statements ...string) {
+		testbed.Must(t, session.Exec(statements...))
+		replica.MustCatchUp(t, primary)
+	}
+	run(testbed.Statements(corpus.Get(t, "twins-trigger").Scenario)...)
+	run("SET TIMESTAMP = DEFAULT", "FLUSH LOGS")
+	run("PURGE BINARY LOGS TO 'mysql-bin.000002'", "INSERT INTO orders VALUES (4, 40, 4)")
+	run("ALTER TABLE outbox ADD extra INT")
+	replica.MustExec(t, "STOP SLAVE", "START SLAVE")
+	run("DELETE FROM audit WHERE id = 1")
+	replica.MustHold(t, primary.MustTables(t))
+}
+
 // One replica waits while a server with the bug runs the scenario, and one comes when all its DDL has been done.
 func TestSchemaOnALivePrimary(t *testing.T) {
 	t.Parallel()
