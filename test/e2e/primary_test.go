@@ -60,6 +60,32 @@ func TestPurgedFileIsThePrimarysOwnError(t *testing.T) {
 	})
 }
 
+// Newer primaries send an event of any size.
+func TestEventPastThePrimarysPacketLimitStopsTheReplica(t *testing.T) {
+	for name, archive := range map[string]bool{"directly": false, "with an archive": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			primary := testbed.Start(t, testbed.Legacy, testbed.Options{Binlog: true, NoInnoDB: true, Args: []string{"--max-allowed-packet=1M"}})
+			primary.MustExec(t, "CREATE DATABASE d", "CREATE TABLE d.t (b LONGBLOB)", "INSERT INTO d.t VALUES (REPEAT('x', 600000))")
+			options := testbed.ProxyOptions{Primary: primary.Addr}
+			if archive {
+				options.Extra = "data_dir: " + t.TempDir() + "\n"
+			}
+			replica := testbed.Borrow(t, testbed.MariaDB)
+			testbed.Must(t, replica.Follow(testbed.StartProxy(t, options).Addr, testbed.Origin))
+			replica.MustCatchUp(t, primary)
+			primary.MustExec(t, "UPDATE d.t SET b = REPEAT('y', 600000)")
+			_, message := await1236(t, replica)
+			mustMention(t, message, "[BM15]", "max_allowed_packet")
+
+			primary.MustExec(t, "SET GLOBAL max_allowed_packet = 4 << 20")
+			replica.MustExec(t, "START SLAVE")
+			replica.MustCatchUp(t, primary)
+			replica.MustHold(t, primary.MustTables(t))
+		})
+	}
+}
+
 // The replica verifies each event as it receives it, and again as it applies it.
 func TestChecksums(t *testing.T) {
 	eachNewerFlavor(t, func(t *testing.T, f testbed.Flavor) {
