@@ -91,6 +91,9 @@ type witnessRun struct {
 	stops               map[string]int // by reason
 }
 
+// relayLogFailure is MariaDB's error for a statement with no end flag, which a SAVEPOINT in a trigger makes.
+const relayLogFailure = 1595
+
 func (r *witnessRun) live(w *world) {
 	t := r.t
 	c := connect(t, w, r.primary)
@@ -115,11 +118,12 @@ func (r *witnessRun) live(w *world) {
 	end := r.primary.MustPosition(t)
 	status, err := r.replica.WaitUntil("the end", func(s testbed.Status) bool {
 		stops = append(stops, r.overcomeStop()...)
-		return s.Executed.Compare(end) >= 0 || s.SQLErrno != 0
+		return s.Executed.Compare(end) >= 0 || s.SQLErrno != 0 || s.IOErrno == relayLogFailure
 	})
 	testbed.Must(t, err)
-	if got, want := tablesOf(r.replica), tablesOf(r.primary); got != want || status.SQLErrno != 0 {
+	if got, want := tablesOf(r.replica), tablesOf(r.primary); got != want || status.Failed() {
 		if r.replicatesWithNoBug(start, end) {
+			t.Log(testbed.Run(t, "decisions", "list", "--config", r.proxy.ConfigPath, "--from", start.String()))
 			t.Fatalf("%s\nthe replica holds:\n%s\nand the primary:\n%s", status, got, want)
 		}
 		t.Logf("world %d is left out: %s", w.seed, r.replica.MustStatus(t))

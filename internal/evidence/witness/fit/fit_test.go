@@ -90,7 +90,7 @@ func randomWorld(dice *rand.Rand) *world {
 	for range 2 + dice.IntN(6) {
 		removes, adds := dice.IntN(rows+2)-2, dice.IntN(rows+1)-1
 		claim := func(table int, from, to uint32) Claim {
-			return Claim{From: from, To: to, Removes: counts(table, removes), Adds: counts(table, adds), Pinned: dice.IntN(30) == 0}
+			return Claim{From: from, To: to, Removes: counts(table, removes), Adds: counts(table, adds), Pinned: dice.IntN(30) == 0, Risky: dice.IntN(10) == 0}
 		}
 		switch dice.IntN(6) {
 		case 0:
@@ -167,6 +167,9 @@ func (w *world) review(s *Solution, truth ending, fitting []ending) string {
 		pinned := func(n int) bool { return w.given[step][n].Pinned }
 		if outcome == Equivalent && (slices.ContainsFunc(mixed[step], pinned) || slices.ContainsFunc(truth.claims[step], pinned)) {
 			return "a pinned claim is equivalent to another"
+		}
+		if outcome == Equivalent && slices.ContainsFunc(mixed[step], func(n int) bool { return w.given[step][n].Risky }) {
+			return "a risky claim is taken without proof"
 		}
 	}
 	at := slices.IndexFunc(fitting, func(e ending) bool { return slices.EqualFunc(e.claims, mixed, slices.Equal) })

@@ -37,6 +37,8 @@ type Claim struct {
 	// Pinned says that it has effects which no Count shows, so that a reading
 	// with it is equivalent to no other.
 	Pinned bool
+	// Risky says that a replica might not apply it as it is. It is taken only if it is proved.
+	Risky bool
 	// Habit is shared by the claims that put a row at the same place in like
 	// statements into the same table. Of equivalent readings, the one is taken
 	// whose habits have been proved most often: triggers repeat themselves.
@@ -49,7 +51,7 @@ type claim struct {
 	uses            int32 // where its removes and adds start in Problem.uses
 	removes, adds   uint8
 	reads           uint16 // the bases of its overlays, which follow those
-	pinned          bool
+	pinned, risky   bool
 }
 
 // Problem is a stretch of the binlog. The zero value is an empty one.
@@ -93,7 +95,7 @@ func (p *Problem) AddStep(claims []Claim) int {
 	first := len(p.uses)
 	p.steps = append(p.steps, int32(len(p.claims)))
 	for _, c := range claims {
-		kept := claim{from: c.From, to: c.To, habit: c.Habit, uses: int32(len(p.uses)), removes: uint8(len(c.Removes)), adds: uint8(len(c.Adds)), pinned: c.Pinned}
+		kept := claim{from: c.From, to: c.To, habit: c.Habit, uses: int32(len(p.uses)), removes: uint8(len(c.Removes)), adds: uint8(len(c.Adds)), pinned: c.Pinned, risky: c.Risky}
 		p.uses = append(append(p.uses, c.Removes...), c.Adds...)
 		for _, id := range p.uses[kept.uses:] {
 			for ; p.Counts[id].overlay; id = p.bases[id] {

@@ -2,6 +2,7 @@ package fit
 
 import (
 	"cmp"
+	"math"
 	"slices"
 )
 
@@ -187,6 +188,27 @@ func (s *search) rebase(states []state) {
 		}
 	}
 	states[0] = nil
+}
+
+// risks gives, for each live state, the fewest risky claims on a way to the end.
+func (s *search) risks() []int32 {
+	risks := make([]int32, s.states)
+	for state := range s.stages[len(s.stages)-1].firstState {
+		risks[state] = math.MaxInt32
+	}
+	for _, e := range slices.Backward(s.edges) {
+		if s.live[e.to] {
+			risks[e.from] = min(risks[e.from], s.risk(e)+risks[e.to])
+		}
+	}
+	return risks
+}
+
+func (s *search) risk(e edge) int32 {
+	if s.claims[e.claim].risky {
+		return 1
+	}
+	return 0
 }
 
 // edgesOf gives the edges of the group's nth step.

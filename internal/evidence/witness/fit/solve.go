@@ -124,7 +124,7 @@ func (s *Solution) anyReading(steps []int32) Outcome {
 	p, outcome := s.problem, Equivalent
 	for _, step := range steps {
 		first, end := p.span(int(step))
-		if end-first > 1 && slices.ContainsFunc(p.claims[first:end], func(c claim) bool { return c.pinned }) {
+		if end-first > 1 && slices.ContainsFunc(p.claims[first:end], func(c claim) bool { return c.pinned || c.risky }) {
 			return TooMany
 		}
 		if slices.ContainsFunc(p.Uses(int(step)), func(id CountID) bool { return p.Counts[id].After == Unknown }) {
@@ -145,7 +145,7 @@ func (s *Solution) mark(steps []int32, outcome Outcome) {
 
 // choose takes one reading that fits.
 func (s *Solution) choose(search *search, steps []int32) {
-	at := int32(0)
+	at, risks := int32(0), search.risks()
 	for n, step := range steps {
 		first, end := s.problem.span(int(step))
 		clear(s.taken[first:end])
@@ -153,7 +153,8 @@ func (s *Solution) choose(search *search, steps []int32) {
 		for at < search.stages[n].firstState {
 			best := edge{claim: -1}
 			for _, e := range edges {
-				if e.from == at && search.live[e.to] && (best.claim < 0 || s.votes(e) > s.votes(best)) {
+				safest := e.from == at && search.live[e.to] && search.risk(e)+risks[e.to] == risks[at]
+				if safest && (best.claim < 0 || s.votes(e) > s.votes(best)) {
 					best = e
 				}
 			}
@@ -174,7 +175,7 @@ func (s *Solution) classify(search *search, steps []int32) {
 		for _, e := range search.edgesOf(n) {
 			if search.live[e.to] {
 				differs = differs || !s.taken[e.claim]
-				pinned = pinned || s.problem.claims[e.claim].pinned
+				pinned = pinned || s.problem.claims[e.claim].pinned || s.taken[e.claim] && search.risk(e) > 0
 			}
 		}
 		s.Outcomes[step] = Proved

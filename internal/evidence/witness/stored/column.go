@@ -54,6 +54,7 @@ type Column struct {
 	Type      string // as the server shows it: int(10) unsigned
 	Collation string // empty for bytes and numbers
 	Nullable  bool
+	Counts    bool // it is AUTO_INCREMENT
 
 	kind     kind
 	base     string // of its type: int
@@ -67,7 +68,9 @@ func NewColumn(name, columnType, collation, null, extra string) Column {
 	c.base = strings.ToLower(columnType[:strings.IndexAny(columnType+" ", "( ")])
 	c.kind = kindOfType[c.base]
 	c.unsigned = c.kind == integer && strings.Contains(columnType, "unsigned")
-	if strings.Contains(strings.ToUpper(extra), "VIRTUAL") || columnType == "year(2)" {
+	extra = strings.ToUpper(extra)
+	c.Counts = strings.Contains(extra, "AUTO_INCREMENT")
+	if strings.Contains(extra, "VIRTUAL") || strings.Contains(extra, "STORED") || columnType == "year(2)" {
 		c.kind = opaque
 	}
 	switch c.charset() {

@@ -161,6 +161,7 @@ func (t *Trial) addClaim(from source, piece int) {
 		claim.Removes = t.countsOf(twin, &e.Tables[row.Table], before, after, from)
 		from.after = true
 		claim.Adds = t.countsOf(twin, &e.Tables[row.Table], after, before, from)
+		claim.Risky = before == nil && twin.wouldNumber(after)
 		claim.Pinned = twin.Pinned != nil || twin.epoch > 0 // added columns are not compared
 	}
 	t.claims = append(t.claims, claim)

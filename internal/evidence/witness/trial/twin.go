@@ -1,6 +1,7 @@
 package trial
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 	"strings"
@@ -172,6 +173,17 @@ func (t *Twin) keyOf(index stored.Index, place func(column) int) (key probe, who
 		key = append(key, slices.IndexFunc(t.columns, func(c column) bool { return place(c) == wanted }))
 	}
 	return key, !index.Partial && !slices.Contains(key, -1)
+}
+
+// wouldNumber reports whether an image has 0 in an AUTO_INCREMENT column. A 5.1 replica inserts that as the next number.
+func (t *Twin) wouldNumber(image []reading.Value) bool {
+	for n, c := range t.columns {
+		counts := c.Counts || t.Before != nil && t.Before.Columns[c.before].Counts
+		if counts && len(bytes.Trim(image[t.positions[n]].Bytes, "\x00")) == 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // locate finds the twin's columns in a map at some position, and reports whether that map agrees with the definition.
