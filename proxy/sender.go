@@ -49,11 +49,7 @@ func (o *sender) position() binlog.Position { return o.cursor.True() }
 
 // sendShared leaves out what the feed holds for others.
 func (o *sender) sendShared(b *stream.Batch) error {
-	units := b.Units
-	for len(units) > 0 && (binlog.Position{File: b.File, Offset: units[0].End}).Compare(o.position()) <= 0 {
-		units = units[1:]
-	}
-	return o.send(b, units)
+	return o.send(b, b.UnitsAfter(o.position()))
 }
 
 func (o *sender) send(b *stream.Batch, units []stream.Unit) error {

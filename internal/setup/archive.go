@@ -17,8 +17,8 @@ type DataDir struct {
 	lock *archive.Lock
 }
 
-// open gives the log to read: the archive if there is one, and otherwise the primary.
-func (d *DataDir) open(cfg *config.Config, server *primary.Server) primary.Log {
+// openLog gives the log to read: the archive if there is one, and otherwise the primary.
+func (d *DataDir) openLog(cfg *config.Config, server *primary.Server) primary.Log {
 	d.path = cfg.DataDir
 	if cfg.Archive == nil {
 		return server
@@ -28,13 +28,13 @@ func (d *DataDir) open(cfg *config.Config, server *primary.Server) primary.Log {
 	return d.Archive
 }
 
-func (d *DataDir) reload(cfg *config.Config) {
+func (d *DataDir) reloadBounds(cfg *config.Config) {
 	if d.Archive != nil && cfg.Archive != nil {
 		d.Archive.SetBounds(archive.Bounds(*cfg.Archive))
 	}
 }
 
-func (d *DataDir) close() {
+func (d *DataDir) releaseDataDir() {
 	if d.lock != nil {
 		d.lock.Release()
 	}

@@ -34,7 +34,7 @@ type Setup struct {
 func Open(cfg *config.Config) *Setup {
 	s := &Setup{Primary: primary.New(target(cfg), cfg.Limits.Event)}
 	s.Decisions = decisions.Open(cfg.DataDir)
-	s.Log = s.DataDir.open(cfg, s.Primary)
+	s.Log = s.openLog(cfg, s.Primary)
 	s.Source = stream.NewSource(s.Log)
 	s.catalog = schema.New(s.Primary, s.Log)
 	s.Judge = stream.Judge{
@@ -66,7 +66,7 @@ func (s *Setup) Reload(cfg *config.Config) {
 	s.catalog.SetOff(!cfg.SchemaEvidence)
 	s.Decisions.SetSchemaOff(cfg.SchemaDistrusted || cfg.Primary.Address != "" && !cfg.SchemaEvidence)
 	s.Primary.SetTarget(target(cfg))
-	s.DataDir.reload(cfg)
+	s.reloadBounds(cfg)
 	s.Primary.SetDumpLimit(cfg.DumpLimit)
 }
 
@@ -81,7 +81,7 @@ func (s *Setup) Close() {
 	s.catalog.Close()
 	s.Decisions.Close()
 	s.Primary.Close()
-	s.DataDir.close()
+	s.releaseDataDir()
 }
 
 func target(cfg *config.Config) wire.Target {
