@@ -97,6 +97,9 @@ func TestRuleFromExplainEndsAStop(t *testing.T) {
 				for range stops {
 					at, report := proxy.explainStop(replica)
 					lookup := ruleLookupPattern.FindString(report)
+					if lookup == "" {
+						t.Fatalf("no query in:\n%s", report)
+					}
 					there, here := primary.MustQuery(t, lookup), replica.MustQuery(t, lookup)
 					var differing []string
 					for i := range there.Rows {
