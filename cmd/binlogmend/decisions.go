@@ -89,7 +89,7 @@ func newImportDecisionsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			defer file.Close()
+			defer func() { _ = file.Close() }() // it was only read
 			return command.Import(cmd.Context(), cmd.OutOrStdout(), store, file)
 		}),
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -39,6 +40,10 @@ func newExplainCommand() *cobra.Command {
 				load = config.LoadOffline
 			}
 			cfg, err := load(path)
+			if err != nil {
+				return err
+			}
+			cfg.Path, err = filepath.Abs(path) // for the commands that are printed, also with no primary
 			if err != nil {
 				return err
 			}

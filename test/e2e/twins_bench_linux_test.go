@@ -17,35 +17,41 @@ import (
 	"binlogmend/test/testbed"
 )
 
-// hugeTwins is one statement whose trigger copies each row of t0 into its twins.
+// hugeTwins is one statement whose trigger copies each row of its first table into all the others.
 type hugeTwins struct {
 	rows, twins, replicas int
 	varying               bool // the rows differ in size, so that no two events have the same readings
 }
 
 func (h hugeTwins) primary(b *testing.B) *testbed.Server {
-	var tables []*forge.Table
+	source := forge.NewTable(20, "source", forge.Key, forge.Varchar, forge.Int)
+	tables := []*forge.Table{source}
 	script, body := "SET sql_log_bin = 0;\nCREATE DATABASE shop;\nUSE shop;\n", ""
+	script += "CREATE TABLE source (id INT PRIMARY KEY, v VARCHAR(40), w INT) ENGINE=InnoDB CHARSET=latin1;\n"
 	for i := range h.twins {
 		tables = append(tables, forge.NewTable(0, fmt.Sprint("t", i), forge.Key, forge.Varchar))
 		script += fmt.Sprintf("CREATE TABLE t%d (id INT PRIMARY KEY, v VARCHAR(40)) ENGINE=InnoDB CHARSET=latin1;\n", i)
-		if i > 0 {
-			body += fmt.Sprintf("INSERT INTO t%d VALUES (NEW.id, NEW.v); ", i)
-		}
 	}
-	rows := make([]forge.Row, h.rows/h.twins*h.twins)
+	if h.twins == 2 { // a shadow copy, with no other table
+		tables = tables[1:]
+	}
+	for _, twin := range tables[1:] {
+		body += fmt.Sprintf("INSERT INTO %s VALUES (NEW.id, NEW.v); ", twin.Name.Name)
+	}
+	rows := make([]forge.Row, h.rows)
 	for i := range rows {
-		id, size := i/h.twins, 12
+		id, table, size := i/len(tables), tables[i%len(tables)], 12
 		if h.varying {
 			size = 4 + id*id%1009%17
 		}
-		rows[i] = tables[i%h.twins].Insert(forge.Int32(id), forge.Text(strings.Repeat("v", size)))
+		values := [][]byte{forge.Int32(id), forge.Text(strings.Repeat("v", size)), nil}
+		rows[i] = table.Insert(values[:len(table.Columns)]...)
 	}
 	log := forge.NewLog(false)
 	log.Transaction(tables, rows...)
 	log.Rotate("mysql-bin.000002")
 	server := testbed.Start(b, testbed.MariaDB, testbed.Options{ServerID: 1, History: corpus.Series("mysql-bin", log.Bytes)})
-	testbed.Must(b, server.Script(script+"DELIMITER //\nCREATE TRIGGER copies AFTER INSERT ON t0 FOR EACH ROW BEGIN "+body+"END//\n"))
+	testbed.Must(b, server.Script(script+"DELIMITER //\nCREATE TRIGGER copies AFTER INSERT ON "+tables[0].Name.Name+" FOR EACH ROW BEGIN "+body+"END//\n"))
 	return server
 }
 
@@ -53,7 +59,7 @@ func (h hugeTwins) primary(b *testing.B) *testbed.Server {
 func BenchmarkHugeTwins(b *testing.B) {
 	for _, h := range []hugeTwins{
 		{50_000, 2, 1, false}, {500_000, 2, 1, false}, {500_000, 2, 5, false}, {500_000, 2, 5, true}, {3_400_000, 2, 1, false},
-		{60_000, 6, 1, false}, {60_000, 60, 1, false}, {60_000, 60, 5, true}, {500_000, 60, 1, false},
+		{7 * 8540, 6, 1, false}, {61 * 980, 60, 1, false}, {61 * 980, 60, 5, true}, {61 * 8000, 60, 1, false},
 	} {
 		b.Run(fmt.Sprintf("rows=%d/twins=%d/replicas=%d/varying=%t", h.rows, h.twins, h.replicas, h.varying), func(b *testing.B) {
 			server := h.primary(b)
@@ -63,7 +69,7 @@ func BenchmarkHugeTwins(b *testing.B) {
 				b.StartTimer()
 				var replicas errgroup.Group
 				for range h.replicas {
-					replicas.Go(func() error { return countTwinsEvents(b, proxy.Addr, h.rows/h.twins*h.twins) })
+					replicas.Go(func() error { return countTwinsEvents(b, proxy.Addr, h.rows) })
 				}
 				testbed.Must(b, replicas.Wait())
 				reportProxyUse(b, proxy.PID())

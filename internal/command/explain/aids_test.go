@@ -27,6 +27,7 @@ func TestAQueryIsOfferedOnlyIfNothingElseTouchesItsRows(t *testing.T) {
 	}{
 		"another row":          {write(pair(mended(audit), 2)), ""},
 		"another table":        {write(pair(mended(archive), 1)), ""},
+		"a stand-in":           {func(l *forge.Log) { l.Query("", "# Dum") }, ""},
 		"updated":              {write(update), "touch rows like these"},
 		"written to its twin":  {write(pair(mended(outbox), 1)), "touch rows like these"},
 		"again in doubt":       {func(l *forge.Log) { l.Transaction(twins, pair(outbox, 1)) }, "touch rows like these"},

@@ -210,6 +210,6 @@ func IsExport(path string) bool {
 	if err != nil {
 		return false
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }() // it was only read
 	return (&exportReader{in: bufio.NewScanner(file)}).readHeader() == nil
 }
