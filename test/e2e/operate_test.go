@@ -144,6 +144,9 @@ func metricsMatchTheirDocuments(t *testing.T, metrics string) {
 	testbed.Must(t, err)
 	manual, err := os.ReadFile("../../docs/monitoring.md")
 	testbed.Must(t, err)
+	stops, err := os.ReadFile("../../docs/stopped.md") // it has the reasons
+	testbed.Must(t, err)
+	manual = append(manual, stops...)
 	series := regexp.MustCompile(`(binlogmend_\w+)(?:\{(\w+)!?=("\w+")\})?`)
 	for _, m := range series.FindAllStringSubmatch(string(alerts)+string(manual), -1) {
 		pattern := "^" + m[1] + "[ {]"
@@ -156,7 +159,7 @@ func metricsMatchTheirDocuments(t *testing.T, metrics string) {
 	}
 	for _, m := range regexp.MustCompile(`TYPE (binlogmend_\w+)|(?:reason|kind|evidence|state)="([\w ]+)"`).FindAllStringSubmatch(metrics, -1) {
 		if name := "`" + m[1] + m[2] + "`"; !strings.Contains(string(manual), name) {
-			t.Errorf("docs/monitoring.md lacks %s", name)
+			t.Errorf("the manual lacks %s", name)
 		}
 	}
 }
