@@ -27,8 +27,9 @@ type roster struct {
 	counts    map[string]uint64 // of stops, by label
 }
 
+// add lists a connection as a client's. Only a server's request for a dump makes it a replica's.
 func (r *roster) add(user, address string) *rosterEntry {
-	e := &rosterEntry{replica: monitor.Replica{User: user, Address: address, State: monitor.Connected, Since: time.Now()}}
+	e := &rosterEntry{replica: monitor.Replica{User: user, Address: address, State: monitor.Connected, Since: time.Now(), Client: true}}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.connected = append(r.connected, e)

@@ -115,3 +115,27 @@ func TestAMissingSpillDirShowsAndThenStops(t *testing.T) {
 	source.sound(9 << 20)
 	mustContain(t, d.until(never), 1236, "[BM16]", "set spill_dir")
 }
+
+func TestAConnectionForQueriesIsNoReplica(t *testing.T) {
+	t.Parallel()
+	p := startProxy(t, startPrimary(t, false).address, "")
+	session, err := testbed.Dial(p.address, "repl", "secret")
+	testbed.Must(t, err)
+	defer session.Close()
+	testbed.Must(t, session.Exec("SELECT 1"))
+	testbed.Eventually(t, "the primary to answer", func() bool { return p.Status().Primary.Reachable })
+	if s := p.Status(); len(s.Replicas) != 1 || !s.Replicas[0].Client || s.Verdict().Sentence != "No replica reads from this proxy." {
+		t.Errorf("%s %+v", s.Verdict().Sentence, s.Replicas)
+	}
+}
+
+func TestAServerThatAsksByGTIDIsAStoppedReplica(t *testing.T) {
+	t.Parallel()
+	p, r := startProxy(t, startPrimary(t, false).address, ""), newReplica()
+	r.setup = []string{"SET @slave_connect_state='0-1-5'"}
+	mustContain(t, r.run(p.address, never), 1236, "use file and position")
+	p.awaitReplica(t, "a stopped replica", func(r monitor.Replica) bool { return r.State == monitor.Stopped })
+	if listed := p.Status().Replicas[0]; listed.Client {
+		t.Errorf("it is listed as a client: %+v", listed)
+	}
+}

@@ -31,7 +31,7 @@ func (s *session) review(v *rewrite.Verdict) error {
 // stopped logs and counts a stop, and gives the message for the reader.
 func (s *session) stopped(cause *stop.Error) string {
 	if cause.Reason == stop.GTID { // it comes before the request that would have told who asks
-		s.proxy.roster.identify(s.entry, 0, s.server, true)
+		s.proxy.roster.identify(s.entry, 0, s.asked.clock, true)
 	}
 	log := s.log.With("reason", cause.Reason.String(), "code", cause.Reason.Code(), "error", cause.Message(), "next", cause.Next())
 	if s.entry.progress().isReplica {

@@ -64,7 +64,7 @@ type Replica struct {
 	LastError  string    `json:"last_error"`
 	Since      time.Time `json:"since"` // when it connected or, if stopped or gone, when it left
 
-	Client   bool   `json:"client"`    // it is no server, but such as mysqlbinlog
+	Client   bool   `json:"client"`    // it has asked for no dump, or is no server but such as mysqlbinlog
 	Waiting  string `json:"waiting"`   // one word on why it is sent nothing though the primary has more; empty otherwise
 	Cause    string `json:"cause"`     // the same in full
 	StopCode string `json:"stop_code"` // such as BM01, if it is stopped

@@ -183,7 +183,7 @@ func (s Status) laggingReplicas() []Finding {
 }
 
 func (s Status) noReplicas() []Finding {
-	if len(s.Replicas) > 0 {
+	if s.readers() > 0 {
 		return nil
 	}
 	return []Finding{{
@@ -196,13 +196,23 @@ func (s Status) allWell() Finding {
 	replicas := len(s.replicasThat(Replica.present))
 	readers := count(replicas, "replica is", "replicas are")
 	if replicas == 0 {
-		readers = count(len(s.Replicas), "client is", "clients are")
+		readers = count(s.readers(), "client is", "clients are")
 	}
 	f := Finding{Level: Well, Sentence: "All is well: the primary answers, and " + readers + " being served."}
 	if len(s.BadTables) > 0 {
 		f.Advice = count(len(s.BadTables), "table has", "tables have") + " a bad id on the primary, which the proxy mends."
 	}
 	return f
+}
+
+// readers counts those that have asked for the binlog. A tool's connection for queries never does.
+func (s Status) readers() (n int) {
+	for _, r := range s.Replicas {
+		if !r.Client || r.State != Connected || r.Position != "" {
+			n++
+		}
+	}
+	return n
 }
 
 // replicasThat leaves out clients that are not stopped or waiting, and puts the furthest behind first.

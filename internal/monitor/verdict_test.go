@@ -48,6 +48,8 @@ func TestVerdicts(t *testing.T) {
 		{func(*Status) {}, Well, "All is well: the primary answers, and 2 replicas are being served.", ""},
 		{func(s *Status) { s.Replicas[0].Client, s.Replicas[0].LagSeconds = true, 900 }, Well, "and 1 replica is being served.", ""},
 		{func(s *Status) { s.Replicas = []Replica{{Client: true, State: Live}} }, Well, "and 1 client is being served.", ""},
+		{func(s *Status) { s.Replicas = []Replica{{Client: true, State: Live}, {Client: true, State: Connected}} }, Well, "and 1 client is being served.", ""},
+		{func(s *Status) { s.Replicas = []Replica{{Client: true, State: Connected}} }, Warning, "No replica reads from this proxy.", check},
 		{func(s *Status) { s.Replicas, s.Config = nil, "" }, Warning, "No replica reads from this proxy.", "binlogmend check --config FILE"},
 		{func(s *Status) { s.Primary.Reachable = false }, Warning, "The primary db1:3306 has not answered yet.", check},
 		{func(s *Status) { s.Primary.Reachable, s.Primary.Error = false, "refused" }, Failure, "db1:3306 does not answer, so replicas get nothing new.", check},
