@@ -12,6 +12,7 @@ import (
 	"github.com/pingcap/tidb/pkg/parser/opcode"
 	literal "github.com/pingcap/tidb/pkg/parser/test_driver" // the parser's literals, without the rest of TiDB
 
+	"binlogmend/internal/mysql/sqltext"
 	"binlogmend/internal/mysql/wire"
 )
 
@@ -89,8 +90,12 @@ func columnName(field *ast.SelectField) string {
 	if constant, is := field.Expr.(*literal.ValueExpr); is && constant.Kind() == literal.KindString {
 		return constant.GetString()
 	}
-	name, _, _ := strings.Cut(field.Text(), "/*")
-	return strings.TrimSpace(strings.TrimSuffix(strings.TrimSpace(name), "*/"))
+	name := sqltext.Trim(field.Text(), sqltext.Mode{})
+	name = strings.TrimSpace(strings.TrimSuffix(name, "*/")) // of a versioned comment that began before it
+	if strings.EqualFold(name, "NULL") {
+		return "NULL"
+	}
+	return name
 }
 
 func (h *handshake) noteSelect(fields []*ast.SelectField) {

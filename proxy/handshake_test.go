@@ -98,6 +98,26 @@ func TestHandshakeAnswers(t *testing.T) {
 	}
 }
 
+func TestColumnsAreNamedAsAServerNamesThem(t *testing.T) {
+	for statement, want := range map[string]string{
+		"SELECT VERSION() -- probe":    "VERSION()",
+		"SELECT 1 # probe":             "1",
+		"SELECT 1 /* probe */;":        "1",
+		"SELECT /* a */ 1 + /* b */ 2": "1 + /* b */ 2",
+		"SELECT 1 /*!50038 , 2*/":      "1|2",
+		"SELECT null, '# text'":        "NULL|# text",
+	} {
+		h := oldPrimary()
+		var names []string
+		for _, column := range h.answer(statement).table.Columns {
+			names = append(names, column.Name)
+		}
+		if got := strings.Join(names, "|"); got != want {
+			t.Errorf("%q: got %q, want %q", statement, got, want)
+		}
+	}
+}
+
 func TestWhoIsTakenForAServer(t *testing.T) {
 	const clock, id = "SELECT UNIX_TIMESTAMP()|", "SHOW VARIABLES LIKE 'SERVER_ID'|"
 	for _, c := range []struct {

@@ -73,6 +73,18 @@ func Leading(text string, mode Mode, limit int) Tokens {
 	return s.tokens
 }
 
+// Trim gives text from its first token to its last, without the space and comments around them.
+func Trim(text string, mode Mode) string {
+	s := scanner{text: text, mode: mode}
+	s.skipSpace()
+	start, end := s.at, s.at
+	for ; s.at < len(text) && !s.unclear; s.skipSpace() {
+		s.token()
+		end = min(s.at, len(text))
+	}
+	return text[start:end]
+}
+
 // FirstWord is the first token of text, if that is a word.
 func FirstWord(text string) string {
 	s := scanner{text: text}
