@@ -42,7 +42,7 @@ http:
 #   required: true
 
 schema_evidence: true            # use the primary's keys and triggers to tell twins apart
-heal: false                      # true runs FLUSH LOCAL TABLES on the primary for tables seen with id 0
+heal: false                      # true runs FLUSH LOCAL TABLES on the primary after each ALTER, and for tables with id 0
 
 # rules:                         # `binlogmend explain` prints these for a stop
 #   - at: mysql-bin.000042:1086
