@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -14,6 +15,7 @@ import (
 	"testing"
 
 	"binlogmend/internal/monitor"
+	"binlogmend/internal/mysql/binlog"
 	"binlogmend/test/corpus"
 	"binlogmend/test/testbed"
 )
@@ -102,9 +104,31 @@ func (p watchedProxy) logIn(user, password string) int {
 	return 0
 }
 
-func TestWatchingAProxy(t *testing.T) {
+// beforeItsFlush is a capture of one file, up to the FLUSH TABLES that gives its tables real ids again.
+func beforeItsFlush(t *testing.T, c corpus.Case) corpus.Case {
+	data, err := os.ReadFile(filepath.Join(c.Dir, testbed.Origin.File))
+	testbed.Must(t, err)
+	end, flush := binlog.FirstOffset, bytes.Index(data, []byte("FLUSH TABLES"))
+	for end+binlog.Event(data[end:]).Size() <= flush {
+		end += binlog.Event(data[end:]).Size()
+	}
+	c.Dir = corpus.Folder(t, corpus.File{Name: testbed.Origin.File, Data: data[:end]})
+	return c
+}
+
+func TestStatusListsNoTableThatAFlushHasCured(t *testing.T) {
 	t.Parallel()
 	primary := testbed.StartCapture(t, testbed.MariaDB, corpus.Get(t, "merged-event"), false)
+	replica := testbed.Borrow(t, testbed.MariaDB)
+	p := startWatchedProxy(t, testbed.Config(primary.Addr))
+	testbed.Must(t, replica.Follow(p.Addr, testbed.Origin))
+	replica.MustCatchUp(t, primary)
+	p.await("/metrics", 200, `^binlogmend_bad_tables 0$`, `^binlogmend_repairs_total{evidence="bytes",kind="split"} 2$`)
+}
+
+func TestWatchingAProxy(t *testing.T) {
+	t.Parallel()
+	primary := testbed.StartCapture(t, testbed.MariaDB, beforeItsFlush(t, corpus.Get(t, "merged-event")), false)
 	replica := testbed.Borrow(t, testbed.MariaDB)
 	p := startWatchedProxy(t, testbed.Config(primary.Addr))
 	testbed.Must(t, replica.Follow(p.Addr, testbed.Origin))
