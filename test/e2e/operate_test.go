@@ -137,12 +137,11 @@ func TestWatchingAProxy(t *testing.T) {
 
 	p.await("/readyz", 200)
 	p.await("/status", 200, `"state": "live",\s+"position": "`+end+`"`, `"table": "shop.notes",\s+"id": 0`, `"table": "shop.sums"`)
-	metrics := p.await("/metrics", 200,
+	p.await("/metrics", 200,
 		`^binlogmend_primary_up 1$`, `^binlogmend_bad_tables 2$`, `^binlogmend_replicas{state="live"} 1$`,
 		`^binlogmend_repairs_total{evidence="bytes",kind="split"} 2$`, `^binlogmend_stops_total{reason="twins"} 0$`,
 		`^binlogmend_received_bytes_total \d{4}$`, `^binlogmend_sent_bytes_total \d{4}$`,
 		fmt.Sprintf(`^binlogmend_replica_lag_seconds{host="127.0.0.1",server_id="%d",user="repl"} 0$`, replica.ID))
-	metricsMatchTheirDocuments(t, metrics)
 	p.command("status", 0, fmt.Sprintf(`^%d +repl +127.0.0.1:\d+ +live +%s +0s`, replica.ID, end),
 		`^Repairs +2 split \(evidence: bytes\)$`, `^shop.notes +0 +mysql-bin.000001:\d+ +FLUSH LOCAL TABLES`)
 	p.command("status --json", 0, `"reachable": true`)
@@ -163,7 +162,18 @@ func TestWatchingAProxy(t *testing.T) {
 }
 
 // The alert rules and the manual may name only series that exist, and the manual must name them all.
-func metricsMatchTheirDocuments(t *testing.T, metrics string) {
+func TestMetricsMatchTheirDocuments(t *testing.T) {
+	t.Parallel()
+	primary := testbed.StartCapture(t, testbed.MariaDB, corpus.Get(t, "merged-event"), false)
+	replica := testbed.Borrow(t, testbed.MariaDB)
+	all := fmt.Sprintf("data_dir: %q\nwitness: {address: %q, user: witness, password: unused}\n", t.TempDir(), replica.Addr)
+	p := startWatchedProxy(t, all+testbed.Config(primary.Addr))
+	testbed.Must(t, replica.Follow(p.Addr, testbed.Origin))
+	replica.MustCatchUp(t, primary)
+	p.await("/metrics", 200, `^binlogmend_archive_files 2$`)
+	primary.Kill()
+	metrics := p.await("/metrics", 200, `^binlogmend_replica_waiting{cause="primary"`)
+
 	alerts, err := os.ReadFile("../../deploy/prometheus/alerts.yaml")
 	testbed.Must(t, err)
 	manual, err := os.ReadFile("../../docs/monitoring.md")
