@@ -14,7 +14,12 @@ import (
 var workloads = []struct {
 	name  string
 	write forge.Workload
-}{{"sound", forge.Sound}, {"colliding", forge.Colliding}, {"split", forge.Split}}
+}{{"sound", forge.Sound}, {"colliding", forge.Colliding}, {"split", forge.Split}, {"lone", lone}}
+
+// lone has ten rows of a table that has id 0 to itself, which are read only to see that they fit.
+func lone(l *forge.Log, n int) {
+	l.Transaction(tables(notes), slices.Repeat([]forge.Row{row(notes, n)}, 10)...)
+}
 
 func measure(b *testing.B, r *rewrite.Rewriter, tx *rewrite.Transaction) {
 	b.ReportAllocs()
