@@ -158,7 +158,7 @@ func (r *exportReader) inLine(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("line %d is damaged or cut short (%v): copy the export again", r.number, err)
+	return fmt.Errorf("line %d is damaged or cut short (%w): copy the export again", r.number, err)
 }
 
 func (r *exportReader) readHeader() error {

@@ -32,7 +32,7 @@ func readCounts(ctx context.Context, tx *sql.Tx) (map[string]uint64, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer rows.Close()
+	defer func() { _ = rows.Close() }() // they were only read
 	counts := map[string]uint64{}
 	for rows.Next() {
 		var name string

@@ -125,7 +125,7 @@ func readPage(ctx context.Context, tx *sql.Tx, s span, filter Filter) (page, err
 	if err != nil {
 		return page{}, err
 	}
-	defer rows.Close()
+	defer func() { _ = rows.Close() }() // they were only read
 	p, size, common := page{span: s}, 0, map[int64]*reading.Decision{}
 	for rows.Next() {
 		d := reading.Decision{Key: reading.Key{At: binlog.Position{File: s.file}}}
