@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"slices"
 	"sort"
 	"time"
@@ -76,14 +77,16 @@ func (o outlook) describe(p progress) monitor.Replica {
 	}
 	behindSince, behind := o.ends.passed(p.at)
 	var wait stop.Wait
+	var awaySince time.Time
 	switch r.State {
 	case monitor.Gone:
-		r.LastError = p.failure.Detail
+		// With no archive, logins are refused while the primary is away, so one that keeps trying is gone too.
+		r.LastError, awaySince = cmp.Or(p.failure.Detail, o.primary.Detail), o.primary.Since
 	case monitor.CatchingUp, monitor.Live:
 		wait = o.waitOf(p, behindSince, behind)
 	}
 	r.Waiting, r.Cause = string(wait.Cause), wait.Detail
-	since := slices.DeleteFunc([]time.Time{behindSince, p.sending, wait.Since}, time.Time.IsZero)
+	since := slices.DeleteFunc([]time.Time{behindSince, p.sending, wait.Since, awaySince}, time.Time.IsZero)
 	if len(since) > 0 {
 		r.LagSeconds = max(o.now.Sub(slices.MinFunc(since, time.Time.Compare)).Truncate(time.Second).Seconds(), 0)
 	}

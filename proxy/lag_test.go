@@ -51,6 +51,16 @@ func TestLagAndCause(t *testing.T) {
 	}
 }
 
+func TestAGoneReplicaShowsThatThePrimaryIsAway(t *testing.T) {
+	now := time.Now()
+	away := stop.Wait{Cause: stop.ForPrimary, Detail: "the primary is away", Since: now.Add(-7 * time.Second)}
+	o := outlook{now: now, ends: timeline{}.add(offset(100), now.Add(-time.Minute)), primary: away}
+	got := o.describe(progress{Replica: monitor.Replica{State: monitor.Gone}, at: offset(100)})
+	if got.LagSeconds != 7 || got.LastError != away.Detail {
+		t.Errorf("lag %v, and the error %q", got.LagSeconds, got.LastError)
+	}
+}
+
 func TestATimelineIsBoundedAndBeginsAnewWithTheBinlog(t *testing.T) {
 	var ends timeline
 	const last = 10 * maxSightings
