@@ -115,11 +115,12 @@ func (o outlook) waitOf(p progress, behindSince time.Time, behind bool) stop.Wai
 		return shared
 	case o.primary.Cause != "":
 		return o.primary
-	case behind && o.lasts(behindSince):
-		return stop.Wait{Cause: stop.ForOther, Since: behindSince,
-			Detail: "the next transaction has not been read to its end: it is large, or the primary's dump is slow"}
+	case !behind || !o.lasts(behindSince):
+		return stop.Wait{}
 	}
-	return stop.Wait{}
+	// A step that is tried again has a young wait in an old stall.
+	return cmp.Or(p.wait, shared, stop.Wait{Cause: stop.ForOther, Since: behindSince,
+		Detail: "the next transaction has not been read to its end: it is large, or the primary's dump is slow"})
 }
 
 func (o outlook) lasts(since time.Time) bool { return !since.IsZero() && o.now.Sub(since) >= stallTime }

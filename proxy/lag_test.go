@@ -32,6 +32,8 @@ func TestLagAndCause(t *testing.T) {
 		"catching up":               {state: monitor.CatchingUp, p: progress{at: offset(4), moved: now, sending: ago(900)}, lag: 900},
 		"its feed waits": {state: monitor.Live, p: progress{at: offset(100), moved: ago(50)},
 			feed: wait(stop.ForSchema, 19), lag: 20, cause: stop.ForSchema},
+		"its feed tries again": {state: monitor.Live, p: progress{at: offset(100), moved: ago(50)},
+			feed: wait(stop.ForSchema, 1), lag: 20, cause: stop.ForSchema},
 		"others' feed waits": {state: monitor.CatchingUp, p: progress{at: offset(100), moved: ago(50), wait: wait(stop.ForDump, 5)},
 			feed: wait(stop.ForSchema, 19), lag: 20, cause: stop.ForDump},
 		"takes no data": {state: monitor.Live, p: progress{at: offset(100), moved: ago(9), writing: true, sending: ago(21)},
