@@ -39,12 +39,14 @@ func (s *session) streamAdmitted(ctx context.Context, out *sender, request wire.
 	if kept == nil {
 		return s.stream(ctx, out, request.Waits())
 	}
+	s.entry.setState(monitor.CatchingUp) // admission may wait for the primary, and that is lag too
 	admitted, leave, err := kept.Admit(ctx, archive.Replica{
 		ServerID: request.ServerID, Waits: s.isReplica(request), From: out.position(), InDetour: out.position().File != request.From.File,
 		Position: func() binlog.Position { return s.entry.progress().at },
 	})
 	if err != nil {
-		if !stop.Is(err) {
+		if !stop.Is(err) && ctx.Err() == nil {
+			s.entry.fail(causeOf(err), err)
 			sleep(ctx, time.Second) // a replica that is dropped comes back at once
 		}
 		return err

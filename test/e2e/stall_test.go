@@ -103,3 +103,20 @@ func TestAPrimaryAtMaxConnectionsShowsAsAWaitAndCostsNoLiveReplica(t *testing.T)
 		s.mustRecover(late)
 	})
 }
+
+// The archive lets no replica in before it has compared its history with the primary's.
+func TestAPrimaryThatRefusesTheArchivesDumpShowsAsAWait(t *testing.T) {
+	eachFlavorOf(t, []testbed.Flavor{testbed.MariaDB, testbed.Legacy}, func(t *testing.T, f testbed.Flavor) {
+		s := stallScene{watchedProxy: watchedProxy{t: t, http: testbed.FreeAddress()}}
+		s.primary = testbed.Start(t, f, testbed.Options{Binlog: true, NoInnoDB: true})
+		extra := "http: {listen: " + s.http + "}\ndata_dir: " + t.TempDir() + "\n"
+		s.Proxy = testbed.StartProxy(t, testbed.ProxyOptions{Primary: s.primary.Addr, Extra: extra})
+		replica := followOrigin(t, testbed.MariaDB, s.Proxy)
+		replica.MustCatchUp(t, s.primary)
+
+		testbed.Must(t, s.Stop())
+		s.primary.MustExec(t, "SET sql_log_bin = 0", "REVOKE REPLICATION SLAVE ON *.* FROM repl", "SET sql_log_bin = 1", "CREATE DATABASE d")
+		testbed.Must(t, s.Start())
+		s.mustShowWait(replica, "primary", "REPLICATION SLAVE")
+	})
+}
