@@ -46,11 +46,21 @@ func (d *serverDump) classify(err error) error {
 	if !ok || own.Code != mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG {
 		return away(err)
 	}
-	// A start at which there is no event gives the same words.
-	if strings.Contains(own.Message, "max_allowed_packet") && d.position() != d.from {
-		return stop.At(d.position(), stop.PacketLimit, own.Message)
+	refusal := stop.At(d.position(), stop.Primary, own.Message)
+	if d.position() == d.from {
+		return refusal
 	}
-	return stop.At(d.position(), stop.Primary, own.Message)
+	return AtEvent(refusal)
+}
+
+// AtEvent refines the error of a dump at a position where an event is known to start. Only there do the
+// primary's words about max_allowed_packet mean that: a start at which there is no event gives the same.
+func AtEvent(err error) error {
+	cause, stopped := stop.As(err)
+	if stopped && cause.Reason == stop.Primary && strings.Contains(cause.Detail, "max_allowed_packet") {
+		return stop.At(cause.At, stop.PacketLimit, cause.Detail)
+	}
+	return err
 }
 
 // checkEnd gives io.EOF only at the end of the binlog. A dump also ends so when it is

@@ -78,6 +78,12 @@ func TestEventPastThePrimarysPacketLimitStopsTheReplica(t *testing.T) {
 			_, message := await1236(t, replica)
 			mustMention(t, message, "[BM15]", "max_allowed_packet")
 
+			t.Log("in a closed file, the primary gives an error of its own")
+			primary.MustExec(t, "FLUSH LOGS")
+			replica.MustExec(t, "START SLAVE")
+			_, message = await1236(t, replica)
+			mustMention(t, message, "[BM15]", "max_allowed_packet")
+
 			primary.MustExec(t, "SET GLOBAL max_allowed_packet = 4 << 20")
 			replica.MustExec(t, "START SLAVE")
 			replica.MustCatchUp(t, primary)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/primary"
 	"binlogmend/internal/stop"
 	"binlogmend/internal/stream"
 )
@@ -30,6 +31,7 @@ type cursor struct {
 
 	at     binlog.Position
 	opened bool // it has given the format of its first file
+	moved  bool // it has given events, so one starts at its position
 
 	inTail bool
 	number uint64 // of its next chunk there
@@ -65,6 +67,7 @@ func (c *cursor) next(wait bool) (chunk, error) {
 		}
 		if got.format != nil {
 			c.at, c.opened = got.after(), true
+			c.moved = c.moved || len(got.data) > 0
 		}
 		if got.format != nil || err != nil || !wait {
 			return got, err
@@ -146,6 +149,9 @@ func (c *cursor) fromPrimary(wait bool) (chunk, error) {
 		c.closeDirect()
 		c.notUntil = time.Now().Add(pollTime)
 		return chunk{}, nil
+	}
+	if c.moved {
+		err = primary.AtEvent(err)
 	}
 	if len(got.data) == 0 && c.opened {
 		return chunk{}, err
