@@ -23,6 +23,8 @@ type rosterEntry struct {
 	at        binlog.Position
 	readFile  string
 	moved     time.Time // when it came to at
+	bytesSeen uint64    // of bytesSent, at the last look
+	took      time.Time // when a look found that it had taken more
 	failure   stop.Wait // the last passing failure, until it moves on
 	logged    stop.Wait // the wait that the log has been told of, and when
 }
@@ -89,6 +91,7 @@ type progress struct {
 	isReplica bool
 	at        binlog.Position
 	moved     time.Time
+	took      time.Time
 	sending   time.Time // zero if nothing is being sent
 	writing   bool
 	wait      stop.Wait // zero if its own reader has none
@@ -100,6 +103,10 @@ func (e *rosterEntry) progress() progress {
 	defer e.mu.Unlock()
 	p := progress{Replica: e.replica, isReplica: e.isReplica, at: e.at, moved: e.moved, failure: e.failure, writing: e.writing.Load()}
 	p.BytesSent = e.bytesSent.Load()
+	if p.BytesSent != e.bytesSeen {
+		e.bytesSeen, e.took = p.BytesSent, time.Now()
+	}
+	p.took = e.took
 	p.wait, _ = e.waits.Current()
 	if logged := e.sending.Load(); logged != 0 {
 		p.sending = time.Unix(logged, 0)

@@ -106,6 +106,8 @@ func (o outlook) waitOf(p progress, behindSince time.Time, behind bool) stop.Wai
 		shared = stop.Wait{}
 	}
 	switch {
+	case p.writing && !p.took.IsZero() && !o.lasts(p.took): // a large transaction is on its way
+		return stop.Wait{}
 	case p.writing && !p.sending.IsZero():
 		return stop.Wait{Cause: stop.ForReplica, Since: p.moved,
 			Detail: "the replica is slow to take data: see its relay_log_space_limit, its disk and the network"}

@@ -38,6 +38,8 @@ func TestLagAndCause(t *testing.T) {
 			feed: wait(stop.ForSchema, 19), lag: 20, cause: stop.ForDump},
 		"takes no data": {state: monitor.Live, p: progress{at: offset(100), moved: ago(9), writing: true, sending: ago(21)},
 			lag: 21, cause: stop.ForReplica},
+		"takes a large transaction": {state: monitor.Live, p: progress{at: offset(100), moved: ago(9), writing: true, took: ago(1), sending: ago(21)},
+			lag: 21},
 		"has just failed": {state: monitor.CatchingUp, p: progress{at: offset(100), moved: now, failure: wait(stop.ForDisk, 0)},
 			lag: 20, cause: stop.ForDisk},
 		"the primary is away": {state: monitor.Live, p: progress{at: offset(300), moved: ago(50)},
