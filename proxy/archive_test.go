@@ -255,8 +255,12 @@ func TestTheArchiveGoesOnFromItsLastWholeEvent(t *testing.T) {
 			a.source.start()
 			a.awaitFiles(3)
 			a.mustServeAll()
-			if again, err := os.ReadFile(a.path(last)); err != nil || !bytes.Equal(again, whole) || len(a.status().SetAside) > 0 {
-				t.Errorf("the file differs, or was set aside: %v, %+v", err, a.status())
+			testbed.Eventually(t, "the file to be as it was", func() bool { // the writer cuts it when it goes on
+				again, err := os.ReadFile(a.path(last))
+				return err == nil && bytes.Equal(again, whole)
+			})
+			if status := a.status(); len(status.SetAside) > 0 {
+				t.Errorf("the file was set aside: %+v", status)
 			}
 		})
 	}
