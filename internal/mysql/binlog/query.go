@@ -34,7 +34,11 @@ func ParseQuery(e Event, checksum bool) (Query, error) {
 }
 
 // IsStandIn reports whether MariaDB sent this in place of an annotation. It is no statement.
-func (q Query) IsStandIn() bool { return bytes.HasPrefix(q.Text, []byte("# Dummy event")) }
+// The comment is cut to the annotation's size.
+func (q Query) IsStandIn() bool {
+	comment := []byte("# Dummy event")
+	return len(q.Text) > 0 && (bytes.HasPrefix(q.Text, comment) || bytes.HasPrefix(comment, q.Text))
+}
 
 // queryText is ParseQuery for the event path, which needs the text alone. It
 // gives nil where ParseQuery fails.

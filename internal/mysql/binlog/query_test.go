@@ -73,3 +73,11 @@ func FuzzQuery(f *testing.F) {
 		}
 	}, binlog.QueryEvent)
 }
+
+func TestAStandInMayBeCutShort(t *testing.T) {
+	for text, want := range map[string]bool{"# Dummy event replacing event type 160": true, "# Dum": true, "#": true, "": false, "# Do\nDROP TABLE t": false} {
+		if got := (binlog.Query{Text: []byte(text)}).IsStandIn(); got != want {
+			t.Errorf("%q: got %v", text, got)
+		}
+	}
+}
