@@ -513,3 +513,27 @@ func TestTheArchiveFollowsFilesThatDoNotSortInTheirOrder(t *testing.T) {
 	a.start()
 	a.mustServeAll()
 }
+
+func TestAReplicaIsStoppedAlsoInAFileThatTheArchiveNoLongerHad(t *testing.T) {
+	t.Parallel()
+	a := &archived{t: t, source: startPrimary(t, false), dataDir: t.TempDir(), extra: "archive: {keep: 1s}"}
+	a.source.colliding()
+	executed := a.source.colliding()
+	a.start()
+	replicas := attach(t, a.source, a.running, 2)
+	replicas[0].close()
+	a.source.rotate()
+	a.source.colliding()
+	replicas[1].reach(t, a.source)
+	replicas[1].close()
+	testbed.Eventually(t, "the first file to age out", func() bool { return a.status().From == "mysql-bin.000002:4" })
+
+	a.replace(func(p *primary) { p.log.Thread++; p.colliding(); p.colliding() })
+	testbed.Eventually(t, "the files to be set aside", func() bool { return len(a.status().SetAside) > 0 })
+	for _, r := range replicas {
+		r.read, r.waits = executed, false // it has dropped its relay log
+		mustContain(t, r.run(a.address, never), 1236, "BM17")
+		r.read, r.applied = testbed.Origin, nil
+		r.follow(t, a.address).reach(t, a.source)
+	}
+}

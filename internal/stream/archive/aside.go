@@ -164,9 +164,21 @@ func (old *aside) holds(d *folder, replica *Replica, primarysEnd binlog.Position
 	case beforeChange: // a replica that was elsewhere has been pointed here
 		return seen != nil && at.File != fork.File && seen.File == at.File && standingIn(path, seen.Offset) == beforeChange
 	case beyondFile:
-		return seen != nil && seen.position() == at && (at.File != fork.File || at.Offset > binlog.FirstOffset)
+		if seen == nil {
+			return false
+		}
+		if at.Offset <= binlog.FirstOffset {
+			return seen.position() == at && at.File != fork.File
+		}
+		return seen.mayHaveFallenBackTo(at)
 	}
 	return false
+}
+
+// mayHaveFallenBackTo allows for a replica that kept less than it was sent: it stopped with events on the way, or dropped its relay log.
+func (p *place) mayHaveFallenBackTo(at binlog.Position) bool {
+	before, _ := binlog.StepFile(p.File, -1)
+	return at.File == p.File && at.Offset <= p.Offset || at.File == before
 }
 
 func standingIn(path string, offset uint64) standing {
