@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"regexp"
 	"strings"
 
@@ -14,6 +15,7 @@ import (
 	"binlogmend/config"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/setup"
+	"binlogmend/internal/stream/archive"
 	"binlogmend/internal/stream/logfile"
 	"binlogmend/internal/terminal"
 )
@@ -42,6 +44,9 @@ func (f *logFlags) open(ctx context.Context, paths []string) (files []logfile.Fi
 	if err == nil {
 		files, err = logfile.Narrow(ctx, files, binlog.Position(f.from), binlog.Position(f.until), &options)
 	}
+	if err == nil {
+		err = f.verifyArchived(files)
+	}
 	if err != nil || f.config == "" {
 		return files, options, func() {}, escaped(err)
 	}
@@ -52,6 +57,20 @@ func (f *logFlags) open(ctx context.Context, paths []string) (files []logfile.Fi
 	s := setup.Open(cfg)
 	options.Judge, f.primaryAddress = s.Judge, cfg.Primary.Address
 	return files, options, s.Close, nil
+}
+
+// verifyArchived finds the damage that events with no checksum cannot show.
+func (f *logFlags) verifyArchived(files []logfile.File) error {
+	for _, file := range files {
+		until := uint64(math.MaxUint64)
+		if file.Name == f.until.File && f.until.Offset > 0 {
+			until = f.until.Offset
+		}
+		if err := archive.Verify(file.Path, until); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 type textReport interface{ WriteText(io.Writer) error }

@@ -336,6 +336,16 @@ func TestPointInTimeRecoveryFromTheArchive(t *testing.T) {
 	testbed.Must(t, pipeToServer(t, restored, fixed.Files...))
 	restored.MustHold(t, l.upTo(5))
 	p.command("explain "+l.ends[4].String(), 0, "shop.notes")
+
+	// The events have no checksums, so only the archive's sums show a changed byte.
+	second := p.archived(l.ends[5].File)
+	data, err := os.ReadFile(second)
+	testbed.Must(t, err)
+	data[l.ends[5].Offset-1] ^= 1
+	testbed.Must(t, os.WriteFile(second, data, 0o600))
+	p.command("fix --out "+t.TempDir()+" "+index, 2, "is damaged", "--until "+l.ends[5].File+":4")
+	p.command("scan "+index, 2, "is damaged")
+	runFix(t, "--until", l.ends[5].File+":4", index)
 }
 
 func TestWhatTheSchemaProvedWithNoReplicaOutlivesThePrimary(t *testing.T) {

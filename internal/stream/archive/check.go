@@ -2,6 +2,8 @@ package archive
 
 import (
 	"errors"
+	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -36,4 +38,30 @@ func Check(dataDir string) (free, used int64, err error) {
 	}
 	free, err = freeSpace(dir)
 	return free, used, err
+}
+
+// Verify compares a file that lies in an archive with its sums, up to an offset, for those who open it by its path.
+// Any other file passes. So does one that is cut short, which its reader finds out by itself.
+func Verify(path string, until uint64) error {
+	records, err := os.ReadFile(filepath.Join(filepath.Dir(path), metaName, filepath.Base(path)+sumsSuffix))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	f := file{name: filepath.Base(path), blocks: decodeBlocks(records)}
+	var disk blockReader
+	defer disk.close()
+	for i := 0; i < f.blocks.count() && f.blocks.start(i) < until; i++ {
+		_, err := disk.read(path, &f, f.blocks.start(i))
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err != nil {
+			return fmt.Errorf("the archive's %s is damaged: %w; take that file from the primary or a backup, or end before the damage with --until %s:%d",
+				path, err, f.name, f.blocks.start(i))
+		}
+	}
+	return nil
 }
