@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"net/http"
+	"os"
+	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -29,6 +31,12 @@ func TestAFullDiskCostsNoReplicaAnything(t *testing.T) {
 	testbed.Must(t, late.Follow(p.Addr, testbed.Origin))
 	ticks.mustReach(t, "", live, late)
 
+	setRoom(unix.RLIM_INFINITY)
+	p.mustEqualFiles(primary)
+
+	setRoom(100 << 10) // enough for the newest file, and not for the one to fetch again
+	testbed.Must(t, os.Remove(p.archived(testbed.Origin.File)))
+	testbed.Eventually(t, "the log to tell of the older file", func() bool { return strings.Contains(p.Log(), "does not take an older file") })
 	setRoom(unix.RLIM_INFINITY)
 	p.mustEqualFiles(primary)
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/test/forge"
@@ -131,6 +132,26 @@ func FuzzStandIn(f *testing.F) {
 		}
 		if !bytes.Equal(e[5:17], before[5:17]) || needsStandIn(e.Type()) || checksum && !e.ChecksumOK() || begins != (e.Role(checksum) == binlog.RoleBegin) {
 			t.Errorf("%x became %x", before, []byte(e))
+		}
+	})
+}
+
+func TestAFileThatTheDiskRefusedIsNotDumpedAgainAndAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const free = 1 << 30
+		for cause, want := range map[error]int{errDiskShort: 1, os.ErrPermission: 12} {
+			var refused setback
+			tries := 0
+			for end := time.Now().Add(time.Hour); time.Now().Before(end); time.Sleep(time.Second) {
+				if refused.allowsTry(free) {
+					tries++
+					refused.note("mysql-bin.000001", cause, free)
+				}
+			}
+			time.Sleep(time.Hour)
+			if again := refused.allowsTry(2 * free); tries != want || !again {
+				t.Errorf("%v: %d tries in an hour, want %d; another once there is room: %t", cause, tries, want, again)
+			}
 		}
 	})
 }

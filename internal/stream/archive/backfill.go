@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"math"
 	"os"
 	"time"
 
@@ -11,15 +13,54 @@ import (
 	"binlogmend/internal/stop"
 )
 
-var errNoRoom = errors.New("archive.max_size leaves no room for it")
+var (
+	errNoRoom    = errors.New("archive.max_size leaves no room for it")
+	errDiskShort = errors.New("it would take over half of the disk's free space: make room there, or lower archive.max_size")
+)
+
+// setback is a file that the disk did not take. Each try costs the primary a dump, so the next needs a reason.
+type setback struct {
+	name  string
+	cause error
+	free  int64         // to wait for
+	delay time.Duration // after the last try
+	until time.Time
+}
+
+func (s *setback) note(name string, cause error, free int64) {
+	const shortest, longest = 5 * time.Second, 10 * time.Minute
+	if name != s.name {
+		*s = setback{name: name}
+	}
+	s.cause = cause
+	if errors.Is(cause, errDiskShort) {
+		s.free = free + free/4 + chunkSize
+		return
+	}
+	s.delay = min(max(2*s.delay, shortest), longest)
+	s.until = time.Now().Add(s.delay)
+}
+
+// trouble gives nil unless the file that is wanted next is the one refused.
+func (s *setback) trouble(wanted string) error {
+	if wanted != s.name || s.cause == nil {
+		return nil
+	}
+	return fmt.Errorf("%s cannot be filled in: %w", s.name, s.cause)
+}
+
+func (s *setback) allowsTry(free int64) bool { return free >= s.free && !time.Now().Before(s.until) }
 
 // fillBehind fetches the files that are missing, partial or damaged: the newest first, one at a time.
 func (a *Archive) fillBehind(ctx context.Context) {
 	const idle, afterFailure = 250 * time.Millisecond, 5 * time.Second
 	beyondReach := map[string]bool{} // the primary has purged these, or cannot read them
+	var refused setback
+	defer a.folder.setFillError(nil)
 	for first := ""; ctx.Err() == nil; {
 		name := a.folder.newestWanted(first, beyondReach)
-		if name == "" || !a.link.isCurrent() {
+		a.folder.setFillError(refused.trouble(name))
+		if name == "" || !a.link.isCurrent() || name == refused.name && !refused.allowsTry(a.folder.freeSpace()) {
 			pause(ctx, idle)
 			continue
 		}
@@ -27,8 +68,12 @@ func (a *Archive) fillBehind(ctx context.Context) {
 		first, err = a.fill(ctx, name)
 		switch {
 		case err == nil, ctx.Err() != nil:
+			refused = setback{}
 		case errors.Is(err, errNoRoom):
 			a.folder.raiseFloor(name)
+		case errors.Is(err, errDiskShort), errors.As(err, new(*fs.PathError)):
+			refused.note(name, err, a.folder.freeSpace())
+			a.log.Error("the disk does not take an older file of the archive; it is served from the primary", "file", name, "cause", err)
 		case stop.Is(err):
 			beyondReach[name] = true
 			if !startOf(name).SameSeries(startOf(first)) { // its oldest file says nothing of this series
@@ -71,6 +116,7 @@ func (a *Archive) fetch(ctx context.Context, name, dataPath, sumsPath string) (f
 	}
 	defer dump.Close()
 	chunks, room := gatherer{dump: dump}, a.folder.roomFor(name)
+	spare := a.folder.freeSpace() / 2 // the rest is for new events, and for decisions
 	got, err := chunks.next(true)
 	if err != nil {
 		return file{}, err
@@ -83,6 +129,9 @@ func (a *Archive) fetch(ctx context.Context, name, dataPath, sumsPath string) (f
 	for got.start.File == name && out.file.next == "" {
 		if int64(got.end().Offset) > room {
 			return file{}, errNoRoom
+		}
+		if int64(got.end().Offset) > spare {
+			return file{}, errDiskShort
 		}
 		if err := out.take(&got); err != nil {
 			return file{}, err
@@ -132,3 +181,14 @@ func (d *folder) roomFor(name string) int64 {
 	}
 	return room
 }
+
+// freeSpace has no bound where the system does not tell it.
+func (d *folder) freeSpace() int64 {
+	free, err := freeSpace(d.path(""))
+	if err != nil {
+		return math.MaxInt64 / 2
+	}
+	return free
+}
+
+func (d *folder) setFillError(err error) { d.locked(func() { d.fillError = err }) }

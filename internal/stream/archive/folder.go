@@ -48,6 +48,7 @@ type folder struct {
 	facts      *storedFacts
 	stale      bool // the manifest lacks a change
 	writeError error
+	fillError  error                // why the disk does not take an older file
 	removed    map[string]time.Time // files that have vanished, and when
 	interrupt  func()               // makes the writer start anew
 }
@@ -279,7 +280,7 @@ func (d *folder) trouble() error {
 	if len(d.removed) > 0 {
 		return fmt.Errorf("%s has been removed from the archive", slices.Min(slices.Collect(maps.Keys(d.removed))))
 	}
-	return nil
+	return d.fillError
 }
 
 func removeIfThere(path string) error {
