@@ -537,3 +537,33 @@ func TestAReplicaIsStoppedAlsoInAFileThatTheArchiveNoLongerHad(t *testing.T) {
 		r.follow(t, a.address).reach(t, a.source)
 	}
 }
+
+func TestAPromotedPrimaryMayBeginWithTheFileThatTheOldOneHadJustOpened(t *testing.T) {
+	t.Parallel()
+	a := &archived{t: t, source: startPrimary(t, false), dataDir: t.TempDir()}
+	a.source.colliding()
+	a.start()
+	replicas := attach(t, a.source, a.running, 2)
+	a.source.rotate()
+	for _, r := range replicas {
+		testbed.Must(t, r.until(func() bool { return r.read == a.source.End() }))
+	}
+	a.awaitFiles(2)
+	drained := a.source.End().String()
+	testbed.Eventually(t, "the replicas to be drained", func() bool {
+		return !slices.ContainsFunc(a.Status().Replicas, func(r monitor.Replica) bool { return r.Position != drained })
+	})
+	a.stop()
+
+	a.source = startPrimary(t, false)
+	a.source.split(1)
+	a.source.rotate()
+	a.source.truth = nil
+	a.source.colliding()
+	a.start()
+	forgotten, pointed := replicas[0], replicas[1]
+	forgotten.waits = false
+	mustContain(t, forgotten.run(a.address, never), 1236, "BM17")
+	pointed.read, pointed.applied = binlog.Position{File: a.source.file(), Offset: binlog.FirstOffset}, nil
+	pointed.follow(t, a.address).reach(t, a.source)
+}

@@ -30,6 +30,9 @@ type asideRecord struct {
 	Fork     place             `json:"same_up_to"` // zero if the next history shares nothing with it
 	Replicas map[uint32]*place `json:"replicas"`   // where those that read it were last seen, by server id
 
+	// Moved says that primary.address was changed, after which an operator points each replica anew.
+	Moved bool `json:"primary_moved,omitzero"`
+
 	// Unlisted files were found with no manifest. Nothing says that they are of another history.
 	Unlisted bool `json:"unlisted,omitzero"`
 }
@@ -44,11 +47,10 @@ type place struct {
 func (p *place) position() binlog.Position { return binlog.Position{File: p.File, Offset: p.Offset} }
 
 // setAside takes files out of the archive at once, and moves them as soon as the disk allows.
-func (d *folder) setAside(files []file, fork binlog.Position, replicas map[uint32]*place) *aside {
+func (d *folder) setAside(files []file, record asideRecord) *aside {
 	d.changing.Lock()
 	defer d.changing.Unlock()
-	old := &aside{folder: d.newAsideFolder(), asideRecord: asideRecord{Version: formatVersion, Replicas: replicas}}
-	old.Fork = place{File: fork.File, Offset: fork.Offset}
+	old := &aside{folder: d.newAsideFolder(), asideRecord: record}
 	old.pending.Store(true)
 	d.locked(func() {
 		for _, f := range files {
@@ -162,7 +164,11 @@ func (old *aside) holds(d *folder, replica *Replica, primarysEnd binlog.Position
 	case afterChange: // a stranger that asks for the primary's very end has just been given that position
 		return seen != nil || at != primarysEnd
 	case beforeChange: // a replica that was elsewhere has been pointed here
-		return seen != nil && at.File != fork.File && seen.File == at.File && standingIn(path, seen.Offset) == beforeChange
+		if seen == nil || at.File == fork.File || seen.File != at.File {
+			return false
+		}
+		pointedBack := old.Moved && at.Offset == binlog.FirstOffset && seen.Offset > at.Offset
+		return !pointedBack && standingIn(path, seen.Offset) == beforeChange
 	case beyondFile:
 		if seen == nil {
 			return false

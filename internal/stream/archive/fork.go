@@ -23,7 +23,9 @@ func (a *Archive) changeHistory(ctx context.Context) {
 		return
 	}
 	a.link.lose()
-	old := a.folder.setAside(files[shared:], fork, a.replicas.forgetAll())
+	old := a.folder.setAside(files[shared:], asideRecord{
+		Version: formatVersion, Fork: place{File: fork.File, Offset: fork.Offset}, Replicas: a.replicas.forgetAll(), Moved: a.primaryMoved(),
+	})
 	a.replicas.addAside(old)
 	a.replicas.save(a.folder)
 	attributes := []any{"code", stop.OtherHistory.Code(), "folder", old.folder, "files", len(files) - shared}

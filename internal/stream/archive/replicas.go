@@ -78,7 +78,7 @@ func (a *Archive) Admit(ctx context.Context, replica Replica) (admitted context.
 func (a *Archive) settleHistory(ctx context.Context) (binlog.Position, error) {
 	facts, err := a.askBriefly(ctx)
 	if err != nil {
-		if stored := a.folder.storedFacts(); stored != nil && stored.Address != a.options.Address {
+		if a.primaryMoved() {
 			return binlog.Position{}, away(err) // the replica may have been pointed at the new primary's binlog
 		}
 		return binlog.Position{}, ctx.Err()
@@ -91,6 +91,12 @@ func (a *Archive) settleHistory(ctx context.Context) (binlog.Position, error) {
 		return binlog.Position{}, err
 	}
 	return facts.Position, nil
+}
+
+// primaryMoved reports whether the archive was last filled from another address.
+func (a *Archive) primaryMoved() bool {
+	stored := a.folder.storedFacts()
+	return stored != nil && stored.Address != a.options.Address
 }
 
 // historyOf gives the history that was set aside in which a replica stands, if any.
