@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"runtime/debug"
+	"strings"
 	"sync"
 	"time"
 
@@ -93,7 +94,7 @@ func (p *Proxy) archiveStatus() *monitor.Archive {
 		shown.From, shown.To = s.From.String(), s.To.String()
 	}
 	if s.Err != nil {
-		shown.Error = s.Err.Error()
+		shown.Error = strings.ReplaceAll(s.Err.Error(), "\n", "; ") // joined errors have a line each
 	}
 	return shown
 }

@@ -69,7 +69,7 @@ groups:
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: "The archive is not being written, so replicas are served from the primary."
+          summary: "The archive cannot be written or has a damaged file, so what it lacks is served from the primary."
 
       - alert: BinlogmendHistorySetAside
         expr: binlogmend_archive_histories_set_aside > 0

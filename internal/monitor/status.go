@@ -109,7 +109,7 @@ type Archive struct {
 	Bytes       int64     `json:"bytes"`
 	MaxBytes    int64     `json:"max_bytes"`
 	BehindBytes int64     `json:"behind_bytes"` // from To to the primary's end, as last known
-	Error       string    `json:"error"`        // why it is not being written
+	Error       string    `json:"error"`        // why it is not being written, or which file is damaged or missing
 	SetAside    []string  `json:"set_aside"`    // folders with other histories
 }
 

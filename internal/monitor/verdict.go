@@ -147,7 +147,7 @@ func (s Status) archiveTrouble() []Finding {
 	if s.Archive == nil || s.Archive.Error == "" || !s.Primary.Reachable {
 		return nil
 	}
-	return []Finding{{Level: Warning, Sentence: "The archive is not being written.", Detail: s.Archive.Error, Command: s.command("check")}}
+	return []Finding{{Level: Warning, Sentence: "The archive has a fault.", Detail: s.Archive.Error, Command: s.command("check")}}
 }
 
 func (s Status) witnessTrouble() []Finding {
