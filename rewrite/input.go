@@ -43,6 +43,14 @@ func (in *input) at(offset uint64) (binlog.Event, error) {
 	return in.load(offset, header.Size())
 }
 
+// between gives the events from one offset to another.
+func (in *input) between(from, to uint64) ([]byte, error) {
+	if from >= in.windowStart && to-in.windowStart <= uint64(len(in.window)) {
+		return in.window[from-in.windowStart : to-in.windowStart], nil
+	}
+	return in.load(from, int(to-from))
+}
+
 // load moves the window to an offset, and gives its first size bytes.
 func (in *input) load(offset uint64, size int) (binlog.Event, error) {
 	if in.spilled == nil || size < binlog.HeaderSize || offset+uint64(size) > in.end {

@@ -18,7 +18,7 @@ type layout struct {
 	groups []*group
 	bad    []BadID
 
-	key     string // of its only run of maps, while it is in the cache
+	key     []byte // of its only run of maps, while it is in the cache
 	byID    map[uint64]*group
 	byName  map[Table]int32
 	members map[member]int // where in bad, or -1

@@ -1,6 +1,7 @@
 package rewrite
 
 import (
+	"bytes"
 	"encoding/binary"
 
 	"binlogmend/internal/mysql/binlog"
@@ -17,10 +18,12 @@ type layoutCache struct {
 
 const maxCachedKeys = 256 << 10 // bytes; a layout takes some tens of times its key
 
-func (c *layoutCache) get() (*layout, error) {
-	if c.last != nil && c.last.key == string(c.key) {
+// get gives the layout of a run of maps.
+func (c *layoutCache) get(run []byte, checksum bool) (*layout, error) {
+	if c.last != nil && hasKey(run, checksum, c.last.key) {
 		return c.last, nil
 	}
+	c.setKey(run, checksum)
 	l := c.layouts[string(c.key)]
 	if l == nil {
 		l = newLayout()
@@ -31,18 +34,40 @@ func (c *layoutCache) get() (*layout, error) {
 		if c.layouts == nil || c.size > maxCachedKeys {
 			c.layouts, c.size = map[string]*layout{}, len(c.key)
 		}
-		l.key = string(c.key)
-		c.layouts[l.key] = l
+		l.key = bytes.Clone(c.key)
+		c.layouts[string(c.key)] = l
 	}
 	c.last = l
 	return l, nil
 }
 
-// extend adds the run being read to the maps that are still in force.
-func (c *layoutCache) extend(l *layout) (*layout, error) {
-	if cached := l.key; cached != "" {
+func (c *layoutCache) setKey(run []byte, checksum bool) {
+	c.key = c.key[:0]
+	for _, e := range binlog.Events(run) {
+		body := e.Body(checksum)
+		c.key = append(binary.LittleEndian.AppendUint32(c.key, uint32(len(body))), body...)
+	}
+}
+
+// hasKey reports whether setKey would make that key, and copies nothing.
+func hasKey(run []byte, checksum bool, key []byte) bool {
+	for _, e := range binlog.Events(run) {
+		body := e.Body(checksum)
+		end := 4 + len(body)
+		if end > len(key) || int(binary.LittleEndian.Uint32(key)) != len(body) || !bytes.Equal(key[4:end], body) {
+			return false
+		}
+		key = key[end:]
+	}
+	return len(key) == 0
+}
+
+// extend adds a run to the maps that are still in force.
+func (c *layoutCache) extend(l *layout, run []byte, checksum bool) (*layout, error) {
+	c.setKey(run, checksum)
+	if cached := l.key; cached != nil {
 		l = newLayout()
-		if err := l.addKey([]byte(cached)); err != nil {
+		if err := l.addKey(cached); err != nil {
 			return nil, err
 		}
 	}
@@ -62,19 +87,19 @@ func (l *layout) addKey(key []byte) error {
 }
 
 // mendMaps reads a whole run of Table_maps, since only then is it known who shares an id.
-func (r *Rewriter) mendMaps() error {
+func (r *Rewriter) mendMaps(first binlog.Event) error {
 	start := r.in.next
-	timestamp, err := r.readMaps()
+	run, timestamp, err := r.readMaps(first)
 	if err != nil {
 		return err
 	}
 	var l *layout
 	inForce, hadRows := r.stmt.layout, r.stmt.hadRows
 	if inForce == nil {
-		l, err = r.layouts.get()
+		l, err = r.layouts.get(run, r.tx.Checksum)
 	} else {
 		r.endStatement()
-		l, err = r.layouts.extend(inForce)
+		l, err = r.layouts.extend(inForce, run, r.tx.Checksum)
 	}
 	if err != nil {
 		return r.refusal(Corrupt, start, nil, err.Error())
@@ -86,40 +111,31 @@ func (r *Rewriter) mendMaps() error {
 		// A replica opens a statement's tables at its first rows, and ignores later maps.
 		r.refuse(r.refusal(NoMap, start, l.names(l.fresh), "the map comes after the statement's first rows"))
 	}
-	for _, id := range l.mapIDs {
-		e, err := r.in.at(r.in.next)
-		if err != nil {
-			return err
-		}
-		r.in.next += uint64(len(e))
-		if err := r.send(e, id); err != nil {
-			return err
-		}
-	}
+	r.in.next += uint64(len(run))
 	s.firstRows = r.in.next
-	return nil
+	changed, err := r.out.maps(run, l.mapIDs)
+	r.verdict.Changed = r.verdict.Changed || changed
+	return err
 }
 
-// readMaps makes the cache's key from the run of maps that comes next.
-func (r *Rewriter) readMaps() (timestamp uint32, err error) {
-	key := r.layouts.key[:0]
-	for offset := r.in.next; offset < r.in.end; {
-		e, role, err := r.event(offset)
+// readMaps gives the run of maps that comes next, in one piece, and the timestamp of its last.
+func (r *Rewriter) readMaps(first binlog.Event) (run []byte, timestamp uint32, err error) {
+	timestamp, end := first.Timestamp(), r.in.next+uint64(len(first))
+	for end < r.in.end {
+		e, role, err := r.event(end)
 		if err != nil {
-			return 0, err
+			return nil, 0, err
 		}
 		if role != binlog.RoleTableMap {
 			break
 		}
-		body := e.Body(r.tx.Checksum)
-		key = append(binary.LittleEndian.AppendUint32(key, uint32(len(body))), body...)
-		timestamp, offset = e.Timestamp(), offset+uint64(len(e))
+		timestamp, end = e.Timestamp(), end+uint64(len(e))
 	}
-	r.layouts.key = key
-	return timestamp, nil
+	run, err = r.in.between(r.in.next, end)
+	return run, timestamp, err
 }
 
-// send writes a Table_map or Rows event whole, under an id.
+// send writes a Rows event whole, under an id.
 func (r *Rewriter) send(e binlog.Event, id uint64) error {
 	if e.TableID() == id {
 		return r.out.copy(e)

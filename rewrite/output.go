@@ -40,10 +40,44 @@ func (o *output) copyLarge(p []byte) error {
 	return err
 }
 
-// renumbered writes a Table_map or Rows event under another id.
+// maps writes a run of Table_maps under their ids, and reports whether any has changed.
+func (o *output) maps(run []byte, ids []uint64) (changed bool, err error) {
+	if len(o.buf) >= chunkSize {
+		err = o.flush()
+	}
+	rest := o.add(run)
+	for _, id := range ids {
+		e := rest[:rest.Size()]
+		rest = rest[len(e):]
+		if e.TableID() != id {
+			o.setID(e, id)
+			changed = true
+		}
+	}
+	return changed, err
+}
+
+// renumbered writes a Rows event under another id.
 func (o *output) renumbered(e binlog.Event, id uint64) error {
-	rest := e.Body(o.checksum)[binlog.TableHeadSize-binlog.HeaderSize:]
-	return o.piece(e[:binlog.TableHeadSize], id, rest, true)
+	if len(o.buf)+len(e) > chunkSize {
+		return o.piece(e[:binlog.TableHeadSize], id, e.Body(o.checksum)[binlog.TableHeadSize-binlog.HeaderSize:], true)
+	}
+	o.setID(o.add(e), id)
+	return nil
+}
+
+// add gives the copy that it has made, which may be changed until the next write.
+func (o *output) add(p []byte) binlog.Event {
+	start := len(o.buf)
+	o.buf = append(o.buf, p...)
+	return o.buf[start:]
+}
+
+func (o *output) setID(e binlog.Event, id uint64) {
+	e.SetTableID(id)
+	if o.checksum {
+		e.Seal()
+	}
 }
 
 // piece writes an event made of another's head and some of its rows. The last
@@ -51,9 +85,7 @@ func (o *output) renumbered(e binlog.Event, id uint64) error {
 // statement, and carry the original's start, so that no position lies ahead of
 // what a replica has applied. This is part of the detour's stored format.
 func (o *output) piece(head binlog.Event, id uint64, rows []byte, last bool) error {
-	start := len(o.buf)
-	o.buf = append(o.buf, head...)
-	e := binlog.Event(o.buf[start:])
+	e := o.add(head)
 	e.SetTableID(id)
 	if !last {
 		e.ClearEndOfStatement()

@@ -110,7 +110,7 @@ func (r *Rewriter) step(ctx context.Context) error {
 	}
 	switch role {
 	case binlog.RoleTableMap:
-		return r.mendMaps()
+		return r.mendMaps(e)
 	case binlog.RoleRows:
 		r.in.next += uint64(len(e))
 		ends := e.EndsStatement()

@@ -49,6 +49,11 @@ func (r *Rewriter) mendRows(ctx context.Context, e binlog.Event, offset uint64) 
 	if g.shared() {
 		r.stmt.finding.Basis = max(r.stmt.finding.Basis, ByBytes)
 	}
+	if rule == nil && r.stmt.open == nil {
+		if table, found := r.byWidth(e, g); found {
+			return r.sendAs(e, g, table)
+		}
+	}
 	readings, refusal := r.read(e, offset, g, rule)
 	if refusal != nil {
 		r.refuse(refusal)
@@ -80,6 +85,18 @@ func (r *Rewriter) checkLone(e binlog.Event, offset uint64, g *group) {
 		detail := fmt.Sprintf("a table that is not mapped under id %d has written them", g.id)
 		r.refuse(r.refusal(NoReading, offset, l.names(g.tables), detail))
 	}
+}
+
+// byWidth finds an event's table with no graph of readings, if the group's tables all differ in width and the rows fit.
+func (r *Rewriter) byWidth(e binlog.Event, g *group) (table int32, found bool) {
+	if len(g.widths) < len(g.tables) || r.rows.Parse(e, r.tx.Checksum) != nil {
+		return 0, false
+	}
+	candidates := g.candidates(r.rows.Width)
+	if len(candidates) == 0 {
+		return 0, false
+	}
+	return candidates[0], !r.stmt.layout.tables[candidates[0]].Misfits(&r.rows)
 }
 
 // read finds the readings that an event's bytes allow, and leaves the event parsed in r.rows.
