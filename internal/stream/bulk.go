@@ -1,7 +1,6 @@
 package stream
 
 import (
-	"bytes"
 	"context"
 
 	"binlogmend/internal/mysql/binlog"
@@ -49,7 +48,7 @@ func (d *Driver) screenTransaction(events []byte) int {
 		return 0
 	}
 	d.openUnit(begin)
-	for size, maps := len(begin), 0; size < len(events); {
+	for size := len(begin); size < len(events); {
 		e := binlog.Event(events[size:])
 		e = e[:e.Size()]
 		if e.ServerID() != d.unit.ServerID {
@@ -58,9 +57,8 @@ func (d *Driver) screenTransaction(events []byte) int {
 		switch role := e.Role(d.checksum); role {
 		case binlog.RoleTableMap, binlog.RoleRows:
 			d.suspect = d.suspect || !d.screen.Pass(e, role)
-			if role == binlog.RoleTableMap && d.judge.Mapped != nil {
-				d.showMap(maps, e, uint64(size), len(events)-size)
-				maps++
+			if role == binlog.RoleTableMap {
+				d.showMap(e, d.offset+uint64(size))
 			}
 		case binlog.RoleEnd:
 			d.unit.Timestamp = e.Timestamp()
@@ -71,14 +69,4 @@ func (d *Driver) screenTransaction(events []byte) int {
 		size += len(e)
 	}
 	return 0
-}
-
-// showMap leaves out the nth map of a transaction if it repeats the last nth, unless it is among the last that are at hand.
-func (d *Driver) showMap(n int, e binlog.Event, offset uint64, ahead int) {
-	const near = 4 << 10
-	shown, body := &d.shownMaps[n%len(d.shownMaps)], e.Body(d.checksum)
-	if ahead <= near || !bytes.Equal(*shown, body) {
-		*shown = append((*shown)[:0], body...)
-		d.judge.Mapped(d.position(d.offset+offset), e)
-	}
 }

@@ -64,12 +64,12 @@ type Driver struct {
 	suspect            bool // the screen has not passed the open unit
 	original, repaired holder
 
-	shownMaps [8][]byte
-	evidence  Evidence
-	sawBegin  bool // the evidence has been shown one of this file
-	rewriter  rewrite.Rewriter
-	tx        rewrite.Transaction
-	findings  struct{ made, observed int } // of the open unit, so that a second repair tells none twice
+	recentMaps [16]recentMap
+	evidence   Evidence
+	sawBegin   bool // the evidence has been shown one of this file
+	rewriter   rewrite.Rewriter
+	tx         rewrite.Transaction
+	findings   struct{ made, observed int } // of the open unit, so that a second repair tells none twice
 }
 
 // NewDriver makes a Driver that drops, unjudged, the units of from's file that end at or
@@ -207,8 +207,8 @@ func (d *Driver) hold(ctx context.Context, events []byte) error {
 // show tells those who watch the stream of the events that they want.
 func (d *Driver) show(e binlog.Event, role binlog.Role) {
 	switch {
-	case role == binlog.RoleTableMap && d.judge.Mapped != nil:
-		d.judge.Mapped(d.position(d.offset), e)
+	case role == binlog.RoleTableMap:
+		d.showMap(e, d.offset)
 	case d.evidence == nil:
 	case role == binlog.RoleQuery, role == binlog.RoleBegin && !d.sawBegin:
 		d.sawBegin = d.sawBegin || role == binlog.RoleBegin
@@ -281,6 +281,7 @@ func (d *Driver) Flush() error {
 
 // deliverWhole is Flush for the middle of a repair: it moves nothing in the buffer.
 func (d *Driver) deliverWhole() error {
+	d.showRepeats()
 	if len(d.batch.Units) == 0 {
 		return d.refused
 	}

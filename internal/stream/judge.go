@@ -27,7 +27,8 @@ type Judge struct {
 	// Decisions gives each Driver its own.
 	Decisions func() rewrite.Decisions
 	Observe   func(*rewrite.Finding)
-	// Mapped is told of each Table_map, sound or not, but for some repeats. The event is valid during the call.
+	// Mapped is told of each Table_map, sound or not, but of a batch's repeats perhaps only of the last.
+	// The event is valid during the call, and its header may be that of an earlier one.
 	Mapped func(at binlog.Position, tableMap binlog.Event)
 
 	MaxHeld int64 // the most that a batch holds in one piece, if less than the default
