@@ -29,12 +29,21 @@ func (in *input) reset(tx *Transaction) {
 func (in *input) release()   { in.window, in.spilled = nil, nil }
 func (in *input) more() bool { return in.next < in.end }
 
-func (in *input) at(offset uint64) (binlog.Event, error) {
-	if i := offset - in.windowStart; offset >= in.windowStart && i+binlog.HeaderSize <= uint64(len(in.window)) {
-		e := binlog.Event(in.window[i:])
-		if size := e.Size(); size >= binlog.HeaderSize && size <= len(e) {
-			return e[:size], nil
+// held gives the event at an offset if the window has all of it, or else nil.
+func (in *input) held(offset uint64) binlog.Event {
+	if i := offset - in.windowStart; i < uint64(len(in.window)) { // an earlier offset wraps round
+		if e := binlog.Event(in.window[i:]); len(e) >= binlog.HeaderSize {
+			if size := e.Size(); size >= binlog.HeaderSize && size <= len(e) {
+				return e[:size]
+			}
 		}
+	}
+	return nil
+}
+
+func (in *input) at(offset uint64) (binlog.Event, error) {
+	if e := in.held(offset); e != nil {
+		return e, nil
 	}
 	header, err := in.load(offset, binlog.HeaderSize)
 	if err != nil {

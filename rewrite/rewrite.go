@@ -128,6 +128,14 @@ func (r *Rewriter) step(ctx context.Context) error {
 
 // event gives the event at an offset of the file. It is valid until the next call.
 func (r *Rewriter) event(offset uint64) (binlog.Event, binlog.Role, error) {
+	if e := r.in.held(offset); len(e) >= binlog.TableHeadSize && !r.tx.Checksum {
+		return e, e.Role(false), nil
+	}
+	return r.checkedEvent(offset)
+}
+
+// checkedEvent is event for one that must be loaded, has a checksum, or may be too short.
+func (r *Rewriter) checkedEvent(offset uint64) (binlog.Event, binlog.Role, error) {
 	e, err := r.in.at(offset)
 	if err != nil {
 		if errors.Is(err, binlog.ErrMalformed) {

@@ -67,14 +67,16 @@ const (
 	RoleTableMap      // defines a table id
 	RoleRows          // uses one
 	RoleFile          // is about the file: Format_description, Rotate or Stop
+
+	roleInBody // the type does not tell
 )
 
 var roles = [256]Role{
-	QueryEvent: RoleQuery, CompressedQueryEvent: RoleQuery,
+	QueryEvent: roleInBody, MariaDBGTIDEvent: roleInBody, CompressedQueryEvent: RoleQuery,
 	XidEvent: RoleEnd, XAPrepareEvent: RoleEnd,
 	IntvarEvent: RolePrefix, RandEvent: RolePrefix, UserVarEvent: RolePrefix,
 	BeginLoadEvent: RolePrefix, AppendBlockEvent: RolePrefix,
-	GTIDEvent: RolePrefix, AnonymousGTIDEvent: RolePrefix, TaggedGTIDEvent: RolePrefix, MariaDBGTIDEvent: RolePrefix,
+	GTIDEvent: RolePrefix, AnonymousGTIDEvent: RolePrefix, TaggedGTIDEvent: RolePrefix,
 	RowsQueryEvent: RolePrefix, AnnotateRowsEvent: RolePrefix,
 	TableMapEvent:  RoleTableMap,
 	WriteRowsEvent: RoleRows, UpdateRowsEvent: RoleRows, DeleteRowsEvent: RoleRows,
@@ -86,17 +88,17 @@ var roles = [256]Role{
 	FormatEvent: RoleFile, RotateEvent: RoleFile, StopEvent: RoleFile,
 }
 
-// Role tells what part e plays.
+// Role tells what part e plays. It is just small enough to be inlined, which the event path relies on.
 func (e Event) Role(checksum bool) Role {
-	t := e.Type()
-	if t != QueryEvent && t != MariaDBGTIDEvent {
-		return roles[t]
+	if role := roles[e.Type()]; role != roleInBody {
+		return role
 	}
-	return roleFromBody(t, e.Body(checksum))
+	return e.roleFromBody(checksum)
 }
 
-func roleFromBody(t Type, body []byte) Role {
-	if t == MariaDBGTIDEvent {
+func (e Event) roleFromBody(checksum bool) Role {
+	body := e.Body(checksum)
+	if e.Type() == MariaDBGTIDEvent {
 		// sequence (8)  domain (4)  flags (1): it stands for BEGIN unless flagged as standalone.
 		if len(body) > 12 && body[12]&1 == 0 {
 			return RoleBegin
