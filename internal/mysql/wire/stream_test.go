@@ -245,6 +245,15 @@ func TestCopyReportsAFileThatEndsInsideAnEvent(t *testing.T) {
 	}
 }
 
+func TestCopyMakesNoGarbageForEachEvent(t *testing.T) {
+	for _, size := range []int{40, 70 << 10} {
+		events, w := slices.Repeat(eventOf(size), 100), wire.NewEventWriter(io.Discard)
+		if n := testing.AllocsPerRun(3, func() { w.Copy(bytes.NewReader(events)) }); n > 10 {
+			t.Errorf("%v allocations for 100 events of %d bytes", n, size)
+		}
+	}
+}
+
 func TestParseDumpRequest(t *testing.T) {
 	const head = "\x3e\x04\x00\x00" + "\x01\x00" + "\x29\x23\x00\x00"
 	want := wire.DumpRequest{From: binlog.Position{File: "mysql-bin.000042", Offset: 1086}, Flags: 1, ServerID: 9001}

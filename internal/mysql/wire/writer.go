@@ -28,6 +28,8 @@ type EventWriter struct {
 
 	left, inPacket int  // bytes still to come of the payload, and of its current packet
 	continued      bool // the current packet is full, so another must follow
+
+	small [frameSize]byte // for a frame or a kind; a literal would go to the heap, once for each event
 }
 
 // NewEventWriter answers a dump request that has just been read.
@@ -75,6 +77,9 @@ func (w *EventWriter) Copy(from io.Reader) {
 			}
 			return
 		}
+		if w.copyBuffered(in) {
+			continue
+		}
 		w.begin(mysql.OK_HEADER, binlog.Event(header).Size())
 		for w.left > 0 && w.err == nil {
 			part, err := in.Peek(min(w.left, max(in.Buffered(), 1)))
@@ -85,6 +90,18 @@ func (w *EventWriter) Copy(from io.Reader) {
 			_, _ = in.Discard(len(part)) // they were just peeked
 		}
 	}
+}
+
+// copyBuffered sends the whole events that have been read, and reports whether there were any.
+func (w *EventWriter) copyBuffered(in *bufio.Reader) bool {
+	buffered, _ := in.Peek(in.Buffered())
+	whole := 0
+	for _, e := range binlog.Events(buffered) {
+		whole += len(e)
+	}
+	w.Events(buffered[:whole])
+	_, _ = in.Discard(whole) // they were just peeked
+	return whole > 0
 }
 
 // EOF ends a dump that does not wait.
@@ -106,13 +123,13 @@ func (w *EventWriter) Error(code uint16, message string) {
 func (w *EventWriter) begin(kind byte, size int) {
 	w.left = 1 + size
 	w.frame()
-	w.payload([]byte{kind})
+	w.payload(append(w.small[:0], kind))
 }
 
 func (w *EventWriter) frame() {
 	w.inPacket = min(w.left, maxPayload)
 	w.continued = w.inPacket == maxPayload
-	w.put([]byte{byte(w.inPacket), byte(w.inPacket >> 8), byte(w.inPacket >> 16), w.sequence})
+	w.put(append(w.small[:0], byte(w.inPacket), byte(w.inPacket>>8), byte(w.inPacket>>16), w.sequence))
 	w.sequence++
 }
 
