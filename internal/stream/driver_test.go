@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -141,6 +142,41 @@ func TestATransactionSpillsOnlyPastTheMemoryLimit(t *testing.T) {
 		if got.spilled > 0 != spills || storage.Spilled() != 0 {
 			t.Errorf("with %d bytes of memory, %d were spilled and %d are left", memory, got.spilled, storage.Spilled())
 		}
+	}
+}
+
+func TestMapsMayLieAcrossThePagesOfASpill(t *testing.T) {
+	file := logOf(func(l *forge.Log, _ int) {
+		l.Begin()
+		for n := range 10_000 {
+			l.Statement(forge.SplitTables(), forge.SplitRows(n)...)
+		}
+		l.Commit()
+	})
+	var want, got outcome
+	testbed.Must(t, want.drive(t.Context(), stream.Judge{Storage: &stream.Storage{MemoryLimit: 64 << 20}}, binlog.FirstOffset, file))
+	testbed.Must(t, got.drive(t.Context(), stream.Judge{Storage: &stream.Storage{Dir: t.TempDir(), SpillLimit: 1 << 30}}, binlog.FirstOffset, file))
+	got.mustBe(t, "file", "split")
+	if want.spilled > 0 || got.spilled == 0 || !bytes.Equal(got.repaired, want.repaired) {
+		t.Errorf("with %d bytes spilled, the events are not those with %d", got.spilled, want.spilled)
+	}
+}
+
+func TestTheJudgeIsToldOfEachTablesLatestMap(t *testing.T) {
+	file := logOf(slices.Concat(slices.Repeat([]forge.Workload{forge.Colliding}, 100), slices.Repeat([]forge.Workload{forge.Sound}, 100))...)
+	want, got, calls := map[string]uint64{}, map[string]uint64{}, 0
+	for _, e := range forge.Events(file) {
+		if e.Type() == binlog.TableMapEvent {
+			want[string(e.Body(false))] = uint64(e.LogPos()) - uint64(len(e))
+		}
+	}
+	mapped := func(at binlog.Position, e binlog.Event) {
+		got[string(e.Body(false))] = at.Offset
+		calls++
+	}
+	testbed.Must(t, new(outcome).drive(t.Context(), stream.Judge{Mapped: mapped}, binlog.FirstOffset, file))
+	if !maps.Equal(got, want) || calls > 50 {
+		t.Errorf("after %d calls, the latest maps are %#v, not %#v", calls, got, want)
 	}
 }
 
