@@ -41,7 +41,7 @@ func (e *rosterEntry) leave(state monitor.State, cause *stop.Error) {
 	defer e.mu.Unlock()
 	e.replica.State, e.replica.Since = state, time.Now()
 	if cause != nil {
-		e.replica.LastError, e.replica.StopCode, e.replica.Next = cause.Message(), cause.Reason.Code(), cause.Next()
+		e.replica.LastError, e.replica.StopCode, e.replica.Next = cause.Signed(), cause.Reason.Code(), cause.Next()
 		e.failure = stop.Wait{}
 	}
 }

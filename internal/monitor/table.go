@@ -151,7 +151,7 @@ func (t table) replicas(replicas []Replica) {
 			notes = append(notes, "Replica "+id+", last error: "+r.LastError)
 		}
 		if r.Next != "" {
-			notes = append(notes, "Replica "+id+", next step: "+r.Next)
+			notes = append(notes, "Replica "+id+", next step for "+r.StopCode+": "+r.Next)
 		}
 		if r.Waiting != "" {
 			notes = append(notes, "Replica "+id+" is sent nothing ("+r.Waiting+"): "+r.Cause)

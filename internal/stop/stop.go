@@ -66,10 +66,13 @@ func (e *Error) Next() string {
 	return strings.Replace(reasons[e.Reason].next, "POSITION", terminal.ShellWord(e.At.String()), 1)
 }
 
-// Message is the text of the error 1236 that a replica gets. The primary's own words are not signed.
-func (e *Error) Message() string {
+// Message is the text of the error 1236 that a replica gets.
+func (e *Error) Message() string { return "[" + e.Reason.Code() + "] " + e.Signed() }
+
+// Signed is Message without the code. The primary's own words are not signed.
+func (e *Error) Signed() string {
 	if e.Reason == Primary {
-		return "[" + e.Reason.Code() + "] " + e.Detail
+		return e.Detail
 	}
-	return "[" + e.Reason.Code() + "] binlogmend: " + e.Error()
+	return "binlogmend: " + e.Error()
 }

@@ -1,7 +1,6 @@
 package explain
 
 import (
-	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -94,7 +93,7 @@ func (s *sightings) addBatch(b *stream.Batch) error {
 func (s *sightings) addTransaction(t *transaction) error {
 	for offset, e := range t.each() {
 		query, err := binlog.ParseQuery(e, t.checksum)
-		if e.Role(t.checksum) == binlog.RoleQuery && (err != nil || !isComment(query.Text)) {
+		if e.Role(t.checksum) == binlog.RoleQuery && (err != nil || !query.IsStandIn()) {
 			return fmt.Errorf("the statement at %s was logged as text, and may have changed these tables", t.position(offset))
 		}
 	}
@@ -104,11 +103,6 @@ func (s *sightings) addTransaction(t *transaction) error {
 		}
 	}
 	return t.err
-}
-
-// isComment finds what MariaDB sends in place of its own events: a comment, cut to their size.
-func isComment(text []byte) bool {
-	return bytes.HasPrefix(text, []byte("#")) && !bytes.ContainsRune(text, '\n')
 }
 
 // addEvent counts the rows of all its readings, and reports whether they are known well enough.
