@@ -206,6 +206,39 @@ func TestOneReadingWillDoPastTheBound(t *testing.T) {
 	}
 }
 
+// Changelogs with no key get equal rows, and each is emptied now and then.
+func TestAReadingIsFoundAmongManyChangelogs(t *testing.T) {
+	const tables = 6
+	for seed := range uint64(4) {
+		dice, w := rand.New(rand.NewPCG(seed, 11)), new(world)
+		var inserts, deletes []Claim
+		for table := range uint16(tables) {
+			id := []CountID{w.AddCount(Count{Table: table})}
+			inserts, deletes = append(inserts, Claim{To: 1, Adds: id}), append(deletes, Claim{To: 1, Removes: id})
+		}
+		for range 300 {
+			table := dice.IntN(tables)
+			rows := &w.Counts[table].After
+			*rows++
+			w.add(inserts...)
+			for emptied := dice.IntN(20) == 0; emptied && *rows > 0; *rows-- {
+				w.add([][]Claim{deletes, deletes[table : table+1]}[seed%2]...) // in doubt, or by a statement on one table
+			}
+		}
+		s, _ := w.Solve(t.Context())
+		counts, possible := make([]int32, tables), true
+		for step, outcome := range s.Outcomes {
+			if outcome > Equivalent || !possible {
+				t.Fatalf("seed %d: step %d has outcome %d, possible: %v", seed, step, outcome, possible)
+			}
+			counts, possible = w.play(counts, w.given[step][w.taken(s, step)[0]])
+		}
+		if !slices.EqualFunc(counts, w.Counts, func(got int32, c Count) bool { return got == c.After }) {
+			t.Fatalf("seed %d ends in %v, want %+v", seed, counts, w.Counts)
+		}
+	}
+}
+
 func TestTheBoundIsReported(t *testing.T) {
 	s, _ := equalRows(2400, true).Solve(t.Context())
 	if slices.ContainsFunc(s.Outcomes, func(o Outcome) bool { return o != TooMany }) {

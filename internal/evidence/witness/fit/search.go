@@ -11,9 +11,11 @@ import (
 type search struct {
 	*Problem
 	ledger  []account
-	width   int // the most states that a layer may have
+	width   int // the most states of a layer that are followed
 	ignored int // a table whose counts are not believed, or -1
 
+	group     []int32           // its steps
+	debts     map[CountID]debts // once it is truncated
 	edges     []edge
 	stages    []stage // one for each step that was reached
 	states    int32
@@ -31,6 +33,7 @@ type stage struct{ edgesEnd, firstState, statesEnd int32 }
 // run reports whether some reading of the steps fits.
 func (s *search) run(steps []int32) bool {
 	s.edges, s.stages, s.states, s.truncated = s.edges[:0], s.stages[:0], 1, false
+	s.group = steps
 	s.openLedger(steps)
 	current := layer{states: []state{nil}}
 	for _, step := range steps {
@@ -111,7 +114,12 @@ func (s *search) cross(step int, start layer) layer {
 			s.book(&claims[passed], len(claims) == 1, -1)
 		}
 		rivals, _ := slices.BinarySearchFunc(claims, c.from, func(c claim, from uint32) int { return cmp.Compare(c.from, from) })
-		s.follow(first+i, claims[rivals:passed], layers[c.from], &target)
+		source := layers[c.from]
+		if source.followed == nil {
+			source.followed = s.nearest(source.states)
+			layers[c.from] = source
+		}
+		s.follow(first+i, claims[rivals:passed], source, &target)
 		layers[c.to] = target
 	}
 	return target
@@ -119,21 +127,17 @@ func (s *search) cross(step int, start layer) layer {
 
 // follow takes each state of a layer along one claim. Passed are the claims that this takes or leaves for good.
 func (s *search) follow(index int32, passed []claim, source layer, target *layer) {
-	for i, before := range source.states {
-		s.scratch = append(s.scratch[:0], before...)
+	for _, i := range source.followed {
+		s.scratch = append(s.scratch[:0], source.states[i]...)
 		if !s.apply(&s.claims[index]) || !s.review(passed) {
 			continue
 		}
 		after := target.index(s.scratch)
-		if after < 0 && len(target.states) >= s.width {
-			s.truncated = true
-			continue
-		}
 		if after < 0 {
 			after = target.add(slices.Clone(s.scratch))
 			s.states++
 		}
-		s.edges = append(s.edges, edge{source.first + int32(i), target.first + int32(after), index})
+		s.edges = append(s.edges, edge{source.first + i, target.first + int32(after), index})
 	}
 }
 

@@ -54,6 +54,8 @@ type layer struct {
 	first  int32 // the number of its first state, among all of the group
 	states []state
 	byHash map[uint64][]int32 // once there are too many to compare one by one
+
+	followed []int32 // the places of those from which the search goes on
 }
 
 const fewStates = 8
