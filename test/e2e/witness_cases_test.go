@@ -17,6 +17,7 @@ type twinsCase struct {
 	setup           string // which the replica gets before the first doubt
 	onReplica       string
 	work            string
+	ownTriggers     bool // the setup has them, so the twins are not entangled
 	equivalent      bool
 	cause           string   // if something is to be left
 	mentions        []string // in the reason for that
@@ -36,6 +37,13 @@ const (
 		(8, 0, 0, 0, 0, 0, 0, -3.4e38, 0, 2.2250738585072014e-308, -0.5, 0, 0, 0, 0, 0, 0, 0, 'nothing', '', '', '', '', '', '', '', '', '', '', NULL),
 		(9, NULL, NULL, NULL, NULL, NULL, NULL, 1e-45, NULL, 1.79769313486231e308, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL)`
 )
+
+const childOfB = "CREATE TABLE child (n BIGINT, m INT, o INT, FOREIGN KEY (m) REFERENCES b (id)) ENGINE=InnoDB"
+
+// copyOfB is a trigger that does something, and then copies a new row of b to a.
+func copyOfB(first string) string {
+	return "CREATE TRIGGER copy AFTER INSERT ON b FOR EACH ROW BEGIN " + first + " INSERT INTO a VALUES (NEW.id, NEW.v); END"
+}
 
 // apart puts two values that SQL takes for equal into different tables.
 func apart(name, columns, first, second string) twinsCase {
@@ -97,8 +105,11 @@ var twinsCases = []twinsCase{
 	{name: "a dropped column", work: oneOfEach + " | ALTER TABLE a DROP v", cause: "ddl", mentions: []string{"ALTER TABLE"}},
 	{name: "a cascade", setup: "CREATE TABLE p (id INT PRIMARY KEY) ENGINE=InnoDB | INSERT INTO p VALUES (1) | ALTER TABLE b ADD FOREIGN KEY (id) REFERENCES p (id) ON DELETE CASCADE | " +
 		"ALTER TABLE a ADD FOREIGN KEY (id) REFERENCES p (id) ON DELETE CASCADE", work: "INSERT INTO b VALUES (1, 1) | DELETE FROM p", cause: "foreign_key", mentions: []string{"cascading foreign key"}},
-	{name: "a parent's row that came and went", setup: "CREATE TABLE child (n BIGINT, m INT, o INT, FOREIGN KEY (m) REFERENCES b (id)) ENGINE=InnoDB",
+	{name: "a parent's row that came and went", setup: childOfB,
 		work: "INSERT INTO b VALUES (5, 5) | INSERT INTO child VALUES (1, 5, 1) | DELETE FROM child | DELETE FROM b", cause: "foreign_key", mentions: []string{"w.b is the parent"}},
+	{name: "a parent's row and its copy", ownTriggers: true, setup: childOfB + " | " + copyOfB(""), work: "INSERT INTO b VALUES (5, 5), (6, 6) | INSERT INTO child VALUES (1, 5, 1)", equivalent: true},
+	{name: "the same with a child between them", ownTriggers: true, setup: childOfB + " | " + copyOfB("INSERT INTO child VALUES (1, NEW.id, 1);"), work: "INSERT INTO b VALUES (5, 5)", cause: "foreign_key"},
+	{name: "the same where the copy is the child", ownTriggers: true, setup: "ALTER TABLE a ADD FOREIGN KEY (id) REFERENCES b (id) | " + copyOfB(""), work: "INSERT INTO b VALUES (5, 5)", cause: "foreign_key"},
 	{name: "a MERGE table", engine: "MyISAM", setup: "CREATE TABLE m (id INT PRIMARY KEY, v INT) ENGINE=MERGE UNION=(a, b)",
 		work: "INSERT INTO b VALUES (5, 5) | UPDATE m SET v = 6", cause: "table", mentions: []string{"MERGE table w.m"}},
 }
@@ -140,7 +151,9 @@ func (r *twinsRig) begin(t testing.TB, c twinsCase) {
 		server.MustExec(t, "DROP DATABASE IF EXISTS w", "CREATE DATABASE w")
 		runInW(t, server, fmt.Sprintf(create, "a"), fmt.Sprintf(create, "b"), c.setup)
 	}
-	runInW(t, r.primary, testbed.Entangle("a", "b")...)
+	if !c.ownTriggers {
+		runInW(t, r.primary, testbed.Entangle("a", "b")...)
+	}
 	runInW(t, r.replica, c.onReplica)
 	testbed.Must(t, r.replica.Follow(r.proxy.Addr, r.primary.MustPosition(t)))
 }

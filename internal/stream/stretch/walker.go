@@ -30,6 +30,8 @@ type walker struct {
 	ordinal    uint8
 	replaced   bool // the statement has been taken from the original
 	rows       binlog.Rows
+	rowsEnd    binlog.Position // of the event in rows
+	keptEnd    binlog.Position // of the last event that the stretch kept
 	reader     reading.Reader
 	candidates []int32
 }
@@ -209,6 +211,7 @@ const maxOrdinal = 16
 // read gives the readings that an event's bytes allow, and leaves it parsed in w.rows. If there are none, that is a gap.
 func (w *walker) read(at binlog.Position, e binlog.Event, l *layout) (readings reading.Graph) {
 	tables := l.byID[e.TableID()]
+	w.rowsEnd = binlog.Position{File: at.File, Offset: at.Offset + uint64(len(e))}
 	err := w.rows.Parse(e, w.batch.Format.Checksum)
 	if len(tables) == 0 || err == nil && len(w.rows.Data) == 0 {
 		return nil
@@ -241,7 +244,12 @@ func (w *walker) sharedTransaction() *history.Transaction {
 // keep adds the event in w.rows.
 func (w *walker) keep(at binlog.Position, readings reading.Graph) *history.Event {
 	w.ordinal = min(w.ordinal+1, maxOrdinal)
-	return w.stretch.Add(history.Event{
+	kept := w.stretch.Add(history.Event{
 		At: at, Transaction: w.sharedTransaction(), Tables: w.layout.tables, Readings: readings, Data: w.rows.Data, Change: w.rows.Change, Ordinal: w.ordinal,
+		Adjoins: at == w.keptEnd,
 	})
+	if kept != nil {
+		w.keptEnd = w.rowsEnd
+	}
+	return kept
 }

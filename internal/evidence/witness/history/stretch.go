@@ -45,6 +45,7 @@ type Event struct {
 	Number      int32 // its place in Stretch.Events
 	Change      binlog.Change
 	Ordinal     uint8 // among its statement's events, as far as that counts
+	Adjoins     bool  // it starts where the one before it in Stretch.Events ends
 }
 
 // Rollback is a ROLLBACK, of a transaction or to a savepoint. Its rows are in the log if it had other effects too.

@@ -18,9 +18,9 @@ type Table struct {
 	Columns []Column
 	Indexes []Index
 
-	HasParent bool               // it has a foreign key
-	Cascades  bool               // one that changes its rows, which is not logged
-	Parts     []binlog.TableName // of a MERGE table
+	Parents  []binlog.TableName // of its foreign keys
+	Cascades bool               // one of those changes its rows, which is not logged
+	Parts    []binlog.TableName // of a MERGE table
 }
 
 // Index is an index that can find rows by their values.
@@ -59,7 +59,8 @@ func (t *Table) Define(create string) error {
 		case d.Is(0, "PRIMARY", "UNIQUE", "KEY"):
 			t.addIndex(d)
 		case d.Is(0, "CONSTRAINT", "FOREIGN") && d.Index("REFERENCES") >= 0:
-			t.HasParent = true
+			database, name, _ := d.Qualified(d.Index("REFERENCES")+1, t.Name.Database)
+			t.Parents = append(t.Parents, binlog.TableName{Database: database, Name: name})
 			t.Cascades = t.Cascades || d.Index("CASCADE", "SET") >= 0
 		}
 	}

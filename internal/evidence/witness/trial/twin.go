@@ -94,7 +94,7 @@ func (t *Twin) judgeTable(table *stored.Table) {
 		t.block(history.Filter, "the replica has it as a BLACKHOLE table, which keeps no rows")
 	case !table.KeepsItsRows():
 		t.NoWitness = history.Because(history.Table, "%s has the engine %s, whose rows are not just those logged for it", t.Name, table.Engine)
-	case table.HasParent:
+	case len(table.Parents) > 0:
 		t.pin(history.ForeignKey, "has a foreign key")
 	}
 }

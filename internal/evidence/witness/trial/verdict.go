@@ -30,9 +30,10 @@ type Result struct {
 	Verdicts []Verdict
 	Drift    []Drift
 
-	trial    *Trial
-	solution *fit.Solution
-	drifted  map[int32]int // for a step that nothing fits, its Drift
+	trial     *Trial
+	solution  *fit.Solution
+	drifted   map[int32]int  // for a step that nothing fits, its Drift
+	reordered map[int32]bool // by the step at which its readings rejoin: a choice is only about the order of equal rows
 }
 
 // Decide weighs the answers. Only if some readings are equivalent does it ask which tables are parents of a foreign key.
@@ -57,11 +58,22 @@ func (t *Trial) Decide(ctx context.Context, parents func() ([]binlog.TableName, 
 	}
 	r := &Result{trial: t, solution: solution, Verdicts: make([]Verdict, len(t.stretch.Doubts))}
 	r.sumDrift()
+	if r.anyTrouble() != nil || slices.Contains(solution.Outcomes, fit.Pinned) {
+		r.findReordered()
+	}
 	for i, doubt := range t.stretch.Doubts {
 		r.Verdicts[i] = r.judge(doubt)
 	}
 	r.keepChoicesWhole()
 	return r, nil
+}
+
+// outcome is the search's, unless a pin does not matter.
+func (r *Result) outcome(step int32) fit.Outcome {
+	if r.solution.Outcomes[step] == fit.Pinned && r.reordered[r.solution.Rejoins[step]] {
+		return fit.Equivalent
+	}
+	return r.solution.Outcomes[step]
 }
 
 func (r *Result) sumDrift() {
@@ -110,7 +122,7 @@ func (r *Result) judge(doubt *history.Doubt) Verdict {
 		if v.Obstacle == nil || v.Obstacle == busy {
 			v.Obstacle = cmp.Or(r.obstacle(e, piece, step), v.Obstacle)
 		}
-		if r.solution.Outcomes[step] == fit.Equivalent {
+		if r.outcome(step) == fit.Equivalent {
 			v.Equivalent = true
 			if certain := r.certainFrom(e, piece, step); certain.Compare(v.Certain) > 0 {
 				v.Certain = certain
@@ -134,11 +146,11 @@ func (r *Result) obstacle(e *history.Event, piece reading.Graph, step int32) *hi
 			trouble, parent = cmp.Or(twin.NoWitness, trouble, twin.trouble()), parent || twin.Life.Parent
 		}
 	}
-	switch r.solution.Outcomes[step] {
+	switch r.outcome(step) {
 	case fit.Proved:
 		return nil
 	case fit.Equivalent:
-		if parent {
+		if parent && !r.reordered[r.solution.Rejoins[step]] {
 			return trouble
 		}
 		return nil
@@ -189,7 +201,7 @@ func (r *Result) keepChoicesWhole() {
 	var left []int
 	eachShared := func(i int, visit func(choice int32)) {
 		r.eachChoice(r.Verdicts[i].Doubt, func(_ *history.Event, _ reading.Graph, step int32) {
-			if r.solution.Outcomes[step] == fit.Equivalent {
+			if r.outcome(step) == fit.Equivalent {
 				visit(r.solution.Rejoins[step])
 			}
 		})
