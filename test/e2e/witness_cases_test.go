@@ -40,6 +40,8 @@ const (
 
 const childOfB = "CREATE TABLE child (n BIGINT, m INT, o INT, FOREIGN KEY (m) REFERENCES b (id)) ENGINE=InnoDB"
 
+const cascadingChildOfB = "CREATE TABLE child (n BIGINT, m INT, o INT, FOREIGN KEY (m) REFERENCES b (id) ON DELETE CASCADE) ENGINE=InnoDB"
+
 // copyOfB is a trigger that does something, and then copies a new row of b to a.
 func copyOfB(first string) string {
 	return "CREATE TRIGGER copy AFTER INSERT ON b FOR EACH ROW BEGIN " + first + " INSERT INTO a VALUES (NEW.id, NEW.v); END"
@@ -106,9 +108,15 @@ var twinsCases = []twinsCase{
 	{name: "a cascade", setup: "CREATE TABLE p (id INT PRIMARY KEY) ENGINE=InnoDB | INSERT INTO p VALUES (1) | ALTER TABLE b ADD FOREIGN KEY (id) REFERENCES p (id) ON DELETE CASCADE | " +
 		"ALTER TABLE a ADD FOREIGN KEY (id) REFERENCES p (id) ON DELETE CASCADE", work: "INSERT INTO b VALUES (1, 1) | DELETE FROM p", cause: "foreign_key", mentions: []string{"cascading foreign key"}},
 	{name: "a parent's row that came and went", setup: childOfB,
-		work: "INSERT INTO b VALUES (5, 5) | INSERT INTO child VALUES (1, 5, 1) | DELETE FROM child | DELETE FROM b", cause: "foreign_key", mentions: []string{"w.b is the parent"}},
-	{name: "a parent's row and its copy", ownTriggers: true, setup: childOfB + " | " + copyOfB(""), work: "INSERT INTO b VALUES (5, 5), (6, 6) | INSERT INTO child VALUES (1, 5, 1)", equivalent: true},
-	{name: "the same with a child between them", ownTriggers: true, setup: childOfB + " | " + copyOfB("INSERT INTO child VALUES (1, NEW.id, 1);"), work: "INSERT INTO b VALUES (5, 5)", cause: "foreign_key"},
+		work: "INSERT INTO b VALUES (5, 5) | INSERT INTO child VALUES (1, 5, 1) | DELETE FROM child | DELETE FROM b", equivalent: true},
+	{name: "the same with a cascade", setup: cascadingChildOfB,
+		work: "INSERT INTO b VALUES (5, 5) | INSERT INTO child VALUES (1, 5, 1) | DELETE FROM b", cause: "foreign_key", mentions: []string{"w.b is the parent"}},
+	{name: "a row that came and went beside a child", setup: "CREATE TABLE p (id INT PRIMARY KEY) ENGINE=InnoDB | ALTER TABLE a ADD FOREIGN KEY (id) REFERENCES p (id)",
+		work: "INSERT INTO b VALUES (5, 5) | DELETE FROM b", equivalent: true},
+	{name: "the same between a parent and its child", setup: "ALTER TABLE a ADD FOREIGN KEY (id) REFERENCES b (id)",
+		work: "INSERT INTO b VALUES (5, 5) | DELETE FROM b", cause: "foreign_key"},
+	{name: "a parent's row and its copy", ownTriggers: true, setup: cascadingChildOfB + " | " + copyOfB(""), work: "INSERT INTO b VALUES (5, 5), (6, 6) | INSERT INTO child VALUES (1, 5, 1)", equivalent: true},
+	{name: "the same with a child between them", ownTriggers: true, setup: cascadingChildOfB + " | " + copyOfB("INSERT INTO child VALUES (1, NEW.id, 1);"), work: "INSERT INTO b VALUES (5, 5)", cause: "foreign_key"},
 	{name: "the same where the copy is the child", ownTriggers: true, setup: "ALTER TABLE a ADD FOREIGN KEY (id) REFERENCES b (id) | " + copyOfB(""), work: "INSERT INTO b VALUES (5, 5)", cause: "foreign_key"},
 	{name: "a MERGE table", engine: "MyISAM", setup: "CREATE TABLE m (id INT PRIMARY KEY, v INT) ENGINE=MERGE UNION=(a, b)",
 		work: "INSERT INTO b VALUES (5, 5) | UPDATE m SET v = 6", cause: "table", mentions: []string{"MERGE table w.m"}},

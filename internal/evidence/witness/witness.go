@@ -17,6 +17,7 @@ import (
 	"binlogmend/internal/evidence/reading"
 	"binlogmend/internal/evidence/witness/ask"
 	"binlogmend/internal/evidence/witness/history"
+	"binlogmend/internal/evidence/witness/stored"
 	"binlogmend/internal/evidence/witness/trial"
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/stop"
@@ -148,7 +149,7 @@ func (q *inquiry) look(ctx context.Context) (*Findings, error) {
 			return nil, err
 		}
 	}
-	result, err := q.trial.Decide(ctx, func() ([]binlog.TableName, error) { return q.Replica.Parents(ctx) })
+	result, err := q.trial.Decide(ctx, func() ([]stored.Parent, error) { return q.Replica.Parents(ctx) })
 	if err != nil {
 		return nil, err
 	}

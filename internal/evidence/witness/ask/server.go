@@ -4,6 +4,7 @@ package ask
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -31,7 +32,7 @@ type Server struct {
 	account  string
 	grants   [][]string
 
-	parents      []binlog.TableName
+	parents      []stored.Parent
 	parentsAsked string // the server's counts of DDL at that time
 }
 
@@ -164,19 +165,24 @@ func (s *Server) describe(ctx context.Context, name binlog.TableName) (*stored.T
 }
 
 // Parents lists the tables at which some foreign key points. That opens every table, so it is for a replica, and is repeated only after DDL.
-func (s *Server) Parents(ctx context.Context) ([]binlog.TableName, error) {
+func (s *Server) Parents(ctx context.Context) ([]stored.Parent, error) {
 	counts, err := s.query(ctx, "SHOW GLOBAL STATUS WHERE Variable_name IN ('Com_create_table', 'Com_alter_table', 'Com_rename_table', 'Com_drop_table')")
 	if err != nil || fmt.Sprint(counts.Rows) == s.parentsAsked {
 		return s.parents, err
 	}
-	found, err := s.query(ctx, "SELECT DISTINCT REFERENCED_TABLE_SCHEMA, REFERENCED_TABLE_NAME FROM information_schema.KEY_COLUMN_USAGE"+
+	found, err := s.query(ctx, "SELECT DISTINCT REFERENCED_TABLE_SCHEMA, REFERENCED_TABLE_NAME, TABLE_SCHEMA, TABLE_NAME FROM information_schema.KEY_COLUMN_USAGE"+
 		" WHERE REFERENCED_TABLE_NAME IS NOT NULL AND TABLE_SCHEMA NOT IN ('mysql', 'information_schema', 'performance_schema', 'sys')")
 	if err != nil {
 		return nil, err
 	}
-	s.parents, s.parentsAsked = nil, fmt.Sprint(counts.Rows)
+	var parents []stored.Parent
 	for _, row := range found.Rows {
-		s.parents = append(s.parents, binlog.TableName{Database: row[0], Name: row[1]})
+		child, err := s.Describe(ctx, binlog.TableName{Database: row[2], Name: row[3]})
+		if _, hidden := errors.AsType[*history.Obstacle](err); err != nil && !hidden {
+			return nil, err
+		}
+		parents = append(parents, stored.Parent{Name: binlog.TableName{Database: row[0], Name: row[1]}, Cascades: child == nil || child.Cascades})
 	}
+	s.parents, s.parentsAsked = parents, fmt.Sprint(counts.Rows)
 	return s.parents, nil
 }

@@ -54,9 +54,19 @@ type claim struct {
 	pinned, risky   bool
 }
 
+// Leaning says where a row is best kept while equivalent readings differ. It outweighs any Habit.
+type Leaning int
+
+// The leanings of a table.
+const (
+	KeepIn  Leaning = 1
+	KeepOut Leaning = -1
+)
+
 // Problem is a stretch of the binlog. The zero value is an empty one.
 type Problem struct {
-	Counts []Count
+	Counts   []Count
+	Leanings map[uint16]Leaning // by table
 
 	claims []claim
 	uses   []CountID

@@ -163,7 +163,18 @@ func (s *Solution) choose(search *search, steps []int32) {
 	}
 }
 
-func (s *Solution) votes(e edge) int { return s.habits[s.problem.claims[e.claim].habit] }
+func (s *Solution) votes(e edge) int {
+	p := s.problem
+	claim, allVotes := &p.claims[e.claim], len(p.claims)
+	leaning := Leaning(0)
+	switch removes, adds := p.effects(claim); {
+	case len(adds) > 0:
+		leaning = p.Leanings[p.Counts[adds[0]].Table]
+	case len(removes) > 0:
+		leaning = -p.Leanings[p.Counts[removes[0]].Table]
+	}
+	return int(leaning)*allVotes + s.habits[claim.habit]
+}
 
 // classify cuts the group wherever all its readings are in one state. What
 // they do between two such places has no effect on what follows.

@@ -23,6 +23,12 @@ type Table struct {
 	Parts    []binlog.TableName // of a MERGE table
 }
 
+// Parent is a table at which a foreign key points.
+type Parent struct {
+	Name     binlog.TableName
+	Cascades bool // that key changes its child's rows
+}
+
 // Index is an index that can find rows by their values.
 type Index struct {
 	Columns []int

@@ -76,6 +76,7 @@ func (t *Trial) Begin() {
 	for _, twin := range t.Twins {
 		twin.prepare()
 	}
+	t.pinChildren()
 	t.inspect()
 	claims := 0
 	for _, e := range t.stretch.Events {

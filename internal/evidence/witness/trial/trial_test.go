@@ -73,7 +73,7 @@ func (s *script) begin(before, after holds) *Trial {
 
 func mustDecide(t *testing.T, trial *Trial, want string) {
 	t.Helper()
-	result, err := trial.Decide(t.Context(), func() ([]binlog.TableName, error) { return nil, nil })
+	result, err := trial.Decide(t.Context(), func() ([]stored.Parent, error) { return nil, nil })
 	if err != nil {
 		t.Fatal(err)
 	}

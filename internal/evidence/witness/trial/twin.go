@@ -24,6 +24,8 @@ type Twin struct {
 	NoWitness *history.Obstacle // what it holds proves nothing
 	Pinned    *history.Obstacle // readings that differ in it are not equivalent
 
+	isChild, isParent bool // of a foreign key
+
 	number  uint16
 	columns []column // those that it had all along, and that can be compared
 	probes  []probe  // the whole row, then each unique key
@@ -95,7 +97,7 @@ func (t *Twin) judgeTable(table *stored.Table) {
 	case !table.KeepsItsRows():
 		t.NoWitness = history.Because(history.Table, "%s has the engine %s, whose rows are not just those logged for it", t.Name, table.Engine)
 	case len(table.Parents) > 0:
-		t.pin(history.ForeignKey, "has a foreign key")
+		t.isChild = true
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"binlogmend/internal/evidence/reading"
 	"binlogmend/internal/evidence/witness/fit"
 	"binlogmend/internal/evidence/witness/history"
+	"binlogmend/internal/evidence/witness/stored"
 	"binlogmend/internal/mysql/binlog"
 )
 
@@ -37,28 +38,28 @@ type Result struct {
 }
 
 // Decide weighs the answers. Only if some readings are equivalent does it ask which tables are parents of a foreign key.
-func (t *Trial) Decide(ctx context.Context, parents func() ([]binlog.TableName, error)) (*Result, error) {
+func (t *Trial) Decide(ctx context.Context, parents func() ([]stored.Parent, error)) (*Result, error) {
 	t.index, t.sources = index{}, nil
 	solution, err := t.problem.Solve(ctx)
 	if err != nil {
 		return nil, err
 	}
-	mayBeParent := func(twin *Twin) bool { return twin.Before != nil && twin.Before.Transactional() }
+	mayBeParent := func(twin *Twin) bool { return twin.isChild || twin.Before != nil && twin.Before.Transactional() }
 	if slices.Contains(solution.Outcomes, fit.Equivalent) && slices.ContainsFunc(t.Twins, mayBeParent) {
-		names, err := parents()
+		found, err := parents()
 		if err != nil {
 			return nil, err
 		}
-		for _, twin := range t.Twins {
-			if slices.ContainsFunc(names, func(name binlog.TableName) bool { return history.Fold(name) == history.Fold(twin.Life.Start) }) {
-				twin.Life.Parent = true
-				twin.pin(history.ForeignKey, "is the parent of a foreign key")
-			}
+		if t.noteParents(found) {
+			solution, err = t.problem.Solve(ctx)
+		}
+		if err != nil {
+			return nil, err
 		}
 	}
 	r := &Result{trial: t, solution: solution, Verdicts: make([]Verdict, len(t.stretch.Doubts))}
 	r.sumDrift()
-	if r.anyTrouble() != nil || slices.Contains(solution.Outcomes, fit.Pinned) {
+	if r.anyTrouble() != nil || len(t.problem.Leanings) > 0 || slices.Contains(solution.Outcomes, fit.Pinned) {
 		r.findReordered()
 	}
 	for i, doubt := range t.stretch.Doubts {
@@ -140,20 +141,19 @@ var (
 
 func (r *Result) obstacle(e *history.Event, piece reading.Graph, step int32) *history.Obstacle {
 	var trouble *history.Obstacle
-	parent := false
 	for _, row := range piece {
 		if twin := r.trial.twinOf(e, row); twin != nil {
-			trouble, parent = cmp.Or(twin.NoWitness, trouble, twin.trouble()), parent || twin.Life.Parent
+			trouble = cmp.Or(twin.NoWitness, trouble, twin.trouble())
 		}
 	}
 	switch r.outcome(step) {
 	case fit.Proved:
 		return nil
 	case fit.Equivalent:
-		if parent && !r.reordered[r.solution.Rejoins[step]] {
-			return trouble
+		if r.reordered[r.solution.Rejoins[step]] {
+			return nil
 		}
-		return nil
+		return r.trial.foreignKeyObstacle(e, piece)
 	case fit.Pending:
 		return busy
 	case fit.Pinned:
