@@ -86,6 +86,8 @@ var twinsCases = []twinsCase{
 	{name: "a swap of names", work: oneOfEach + " | RENAME TABLE a TO c, b TO a, c TO b | FLUSH LOCAL TABLES"},
 	{name: "an online schema change", work: oneOfEach + " | INSERT INTO b VALUES (1, 1) | RENAME TABLE a TO old, b TO a | DROP TABLE old", equivalent: true},
 	{name: "added columns and indexes", work: oneOfEach + " | ALTER TABLE a ADD x INT NOT NULL DEFAULT 3 FIRST, ADD INDEX (v), COMMENT 'c' | ALTER TABLE b ADD (y INT, z TEXT) | UPDATE a SET v = 9"},
+	{name: "a plain index is dropped", setup: "CREATE INDEX i ON a (v)", work: cameAndWent + " | DROP INDEX i ON a", equivalent: true},
+	{name: "a unique key is added later", work: cameAndWent + " | ALTER TABLE a ADD UNIQUE (v)", equivalent: true},
 	{name: "a renamed column", work: oneOfEach + " | ALTER TABLE a CHANGE v w INT"},
 	{name: "a statement that reaches neither", setup: "CREATE TABLE other (n INT)", work: oneOfEach + asStatement + "INSERT INTO other VALUES (1)"},
 	{name: "InnoDB rows that are logged and rolled back", setup: "CREATE TABLE m (x INT, y INT, z INT) ENGINE=MyISAM | INSERT INTO b VALUES (1, 1)", equivalent: true,
@@ -104,6 +106,7 @@ var twinsCases = []twinsCase{
 		work: "INSERT INTO a VALUES (5, 5)" + asStatement + "INSERT INTO other SELECT * FROM a | SET binlog_format = ROW | DELETE FROM a", cause: "statement"},
 	{name: "TRUNCATE", work: oneOfEach + " | TRUNCATE b", cause: "ddl", mentions: []string{"TRUNCATE"}},
 	{name: "a changed type", work: oneOfEach + " | ALTER TABLE a MODIFY v TINYINT", cause: "ddl", mentions: []string{"ALTER TABLE", "column v"}},
+	{name: "a unique key that has gone", setup: "CREATE UNIQUE INDEX u ON a (v)", work: cameAndWent + " | DROP INDEX u ON a", cause: "table"},
 	{name: "a dropped column", work: oneOfEach + " | ALTER TABLE a DROP v", cause: "ddl", mentions: []string{"ALTER TABLE"}},
 	{name: "a cascade", setup: "CREATE TABLE p (id INT PRIMARY KEY) ENGINE=InnoDB | INSERT INTO p VALUES (1) | ALTER TABLE b ADD FOREIGN KEY (id) REFERENCES p (id) ON DELETE CASCADE | " +
 		"ALTER TABLE a ADD FOREIGN KEY (id) REFERENCES p (id) ON DELETE CASCADE", work: "INSERT INTO b VALUES (1, 1) | DELETE FROM p", cause: "foreign_key", mentions: []string{"cascading foreign key"}},

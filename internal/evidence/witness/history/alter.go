@@ -23,8 +23,10 @@ func (s statement) alterTable(t sqltext.Tokens) {
 		case len(c) == 0, keepsRows(c):
 		case c.Is(0, "RENAME") && !c.Is(1, "COLUMN"):
 			newName = s.table(c, max(c.Skip(1, "TO"), c.Skip(1, "AS"), c.Skip(1, "=")))
+		case changesUniqueKey(c) && c.Is(0, "DROP"):
+			s.does(dropsIndex, table...)
 		case changesUniqueKey(c) && !s.tokens.Is(1, "IGNORE"):
-			s.does(changesKeys, table...)
+			s.does(addsUniqueKey, table...)
 		case len(addedColumns(c)) > 0:
 			added = append(added, addedColumns(c)...)
 		case c.Is(0, "MODIFY", "CHANGE", "RENAME") && c.Index("FIRST", "AFTER", "AUTO_INCREMENT", "UNIQUE", "KEY", "AS") < 0:

@@ -34,7 +34,7 @@ func fate(s *Stretch, foldCase bool) string {
 		word string
 	}{
 		{life.End.Name == "", "dropped"}, {life.Reused, "reused"}, {life.MayBeNew, "new"}, {len(life.Redefined) > 0, "redefined"},
-		{life.KeysChanged, "keys"}, {life.Parent, "parent"}, {written, "written"}, {s.Writes.Outlived.File != "", "outlived"},
+		{life.KeyAdded.File != "", "keys"}, {life.LostIndex, "lost"}, {life.Parent, "parent"}, {written, "written"}, {s.Writes.Outlived.File != "", "outlived"},
 	} {
 		if flag.set {
 			text += " " + flag.word
@@ -60,7 +60,7 @@ var fates = map[string]string{
 	"ALTER TABLE a ADD COLUMN (x DECIMAL(5,2), `key` INT), ADD z INT AFTER id":                                 "a +[x key z]",
 	"ALTER TABLE a ADD UNIQUE (v)":                       "a keys",
 	"CREATE UNIQUE INDEX u ON d.a (v)":                   "a keys",
-	"DROP INDEX u ON a":                                  "a keys",
+	"DROP INDEX u ON a":                                  "a lost",
 	"ALTER TABLE a CHANGE v w INT":                       "a redefined",
 	"ALTER IGNORE TABLE a ADD UNIQUE (v)":                "left: ddl",
 	"ALTER TABLE a ADD n INT AUTO_INCREMENT PRIMARY KEY": "left: ddl",

@@ -14,11 +14,12 @@ type Life struct {
 	End      binlog.TableName   // its name after the stretch; zero if it was dropped
 	Names    []binlog.TableName // all that it had, in order
 
-	Added       []AddedColumns
-	Redefined   []binlog.Position // the ALTERs that gave columns a new name or definition
-	KeysChanged bool              // a unique key may have come or gone
-	Parent      bool              // a new foreign key points at it
-	Obstacle    *Obstacle         // the first thing that happened to it and is not followed
+	Added     []AddedColumns
+	Redefined []binlog.Position // the ALTERs that gave columns a new name or definition
+	KeyAdded  binlog.Position   // the first ALTER that added a unique key, or zero
+	LostIndex bool              // which may have been a unique key
+	Parent    bool              // a new foreign key points at it
+	Obstacle  *Obstacle         // the first thing that happened to it and is not followed
 
 	// Reused is set if it was dropped, and a later table has its name.
 	Reused bool
@@ -155,8 +156,10 @@ func (l *Lineage) change(name binlog.TableName, a *alteration) {
 		life.Added = append(life.Added, AddedColumns{a.at, a.columns})
 	case redefinesColumns:
 		life.Redefined = append(life.Redefined, a.at)
-	case changesKeys:
-		life.KeysChanged = true
+	case addsUniqueKey:
+		life.KeyAdded = cmp.Or(life.KeyAdded, a.at)
+	case dropsIndex:
+		life.LostIndex = true
 	case references:
 		life.Parent = true
 	case obstructs:

@@ -22,7 +22,8 @@ const (
 	renames // the first to the second
 	addsColumns
 	redefinesColumns
-	changesKeys
+	addsUniqueKey
+	dropsIndex
 	references // it makes them the parents of a foreign key
 )
 
@@ -175,8 +176,14 @@ func (s statement) define(failed bool) {
 	case t.Is(object, "DATABASE", "SCHEMA") && replaces && rest.IsName(0):
 		s.outlive()
 		s.does(dropsDatabase, binlog.TableName{Database: rest[0].Text})
-	case t.Is(object, "INDEX") && (replaces || t.Is(object-1, "UNIQUE")):
-		s.does(changesKeys, s.table(rest, rest.Index("ON")+1)...)
+	case t.Is(object, "INDEX"):
+		table := s.table(rest, rest.Index("ON")+1)
+		if replaces {
+			s.does(dropsIndex, table...)
+		}
+		if t.Is(object-1, "UNIQUE") {
+			s.does(addsUniqueKey, table...)
+		}
 	case !t.Is(object, "TABLE", "TABLES"), t.Is(object-1, "TEMPORARY") && t.Is(0, "DROP"):
 	case failed:
 		s.obstruct(Names(rest, s.database), "a statement that failed halfway")

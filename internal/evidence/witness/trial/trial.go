@@ -163,7 +163,7 @@ func (t *Trial) addClaim(from source, piece int) {
 		from.after = true
 		claim.Adds = t.countsOf(twin, &e.Tables[row.Table], after, before, from)
 		claim.Risky = before == nil && twin.wouldNumber(after)
-		claim.Pinned = twin.Pinned != nil || twin.epoch > 0 // added columns are not compared
+		claim.Pinned = twin.Pinned != nil || twin.hasNewKey(e.At) || twin.epoch > 0 // added columns are not compared
 	}
 	t.claims = append(t.claims, claim)
 }

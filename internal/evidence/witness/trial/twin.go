@@ -147,12 +147,17 @@ func (t *Twin) matchKeys() {
 		all[i] = i
 	}
 	t.probes = []probe{all}
-	if t.Life.KeysChanged {
+	gained, lost := t.Life.KeyAdded.File != "", t.Life.LostIndex
+	if gained && lost || (gained || lost) && (t.Before == nil || t.After == nil) {
 		t.pin(history.DDL, "had an index dropped or a unique key added")
 		return
 	}
-	for _, index := range t.Definition().Indexes {
-		key, whole := t.keyOf(index, func(c column) int { return c.after })
+	indexes, place := t.Definition().Indexes, func(c column) int { return c.after }
+	if gained {
+		indexes, place = t.Before.Indexes, func(c column) int { return c.before }
+	}
+	for _, index := range indexes {
+		key, whole := t.keyOf(index, place)
 		if index.Unique && whole && len(t.probes) <= maxKeys {
 			t.probes = append(t.probes, key)
 		} else if index.Unique {
@@ -168,6 +173,11 @@ func (t *Twin) matchKeys() {
 			t.pin(history.Table, "has a unique key on the replica alone")
 		}
 	}
+}
+
+// hasNewKey reports whether the twin may have a unique key at a position that is none of its probes.
+func (t *Twin) hasNewKey(at binlog.Position) bool {
+	return t.Life.KeyAdded.File != "" && t.Life.KeyAdded.Compare(at) < 0
 }
 
 func (t *Twin) keyOf(index stored.Index, place func(column) int) (key probe, whole bool) {

@@ -136,7 +136,7 @@ func (r *Result) judge(doubt *history.Doubt) Verdict {
 var (
 	busy    = history.Because(history.Busy, "the primary kept changing these rows while they were read")
 	tooMany = history.Because(history.Bound, "the search met its bound: too many readings of these rows are open at once")
-	widened = history.Because(history.DDL, "the readings differ in rows that cannot be taken for equivalent: they have columns that an ALTER TABLE added, or 0 for AUTO_INCREMENT")
+	widened = history.Because(history.DDL, "the readings differ in rows that cannot be taken for equivalent: they have columns or a unique key that an ALTER TABLE added, or 0 for AUTO_INCREMENT")
 )
 
 func (r *Result) obstacle(e *history.Event, piece reading.Graph, step int32) *history.Obstacle {
