@@ -81,6 +81,7 @@ var twinsCases = []twinsCase{
 	{name: "a row that came and went", work: cameAndWent, equivalent: true},
 	{name: "its key is taken in the other twin", setup: "INSERT INTO a VALUES (5, 0)", work: "INSERT INTO b VALUES (5, 5) | DELETE FROM b"},
 	{name: "its key is taken in another case", columns: "s VARCHAR(9) PRIMARY KEY", setup: "INSERT INTO a VALUES ('X ')", work: "INSERT INTO b VALUES ('x') | DELETE FROM b"},
+	{name: "its key is taken without the accent", columns: "s VARCHAR(9) CHARACTER SET utf8 PRIMARY KEY", setup: "INSERT INTO a VALUES ('cafe')", work: "INSERT INTO b VALUES ('CAFÉ') | DELETE FROM b"},
 	{name: "a 0 that AUTO_INCREMENT would replace", setup: "ALTER TABLE a MODIFY id INT AUTO_INCREMENT", work: "INSERT INTO b VALUES (0, 5) | DELETE FROM b", equivalent: true},
 	{name: "equal rows", columns: noKey, work: "INSERT INTO b VALUES (1, 1), (1, 1) | INSERT INTO a VALUES (1, 1) | DELETE FROM b LIMIT 1", equivalent: true},
 	{name: "a swap of names", work: oneOfEach + " | RENAME TABLE a TO c, b TO a, c TO b | FLUSH LOCAL TABLES"},

@@ -203,7 +203,7 @@ func (c *Column) AsKey(form []byte) []byte {
 			form[i] += 'a' - 'A'
 		}
 	}
-	return form
+	return c.foldAccents(form)
 }
 
 // Searchable reports whether the column has a Literal.

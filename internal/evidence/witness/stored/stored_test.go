@@ -46,6 +46,10 @@ func TestKeysJoinOnlyWhatTheCollationDoes(t *testing.T) {
 		equal           bool
 	}{
 		{"latin1_swedish_ci", "Ab  ", "aB", true},
+		{"utf8_general_ci", "Café Ж", "cafe ж", true},
+		{"utf8_swedish_ci", "å", "a", false},
+		{"latin1_swedish_ci", "\xc9\xfc\xc5", "ey\xe5", true},
+		{"latin1_swedish_ci", "\xe5", "a", false},
 		{"utf8_bin", "a ", "a", true},
 		{"utf8_bin", "A", "a", false},
 		{"utf8_turkish_ci", "I", "i", false},
