@@ -71,8 +71,8 @@ func (s Status) stoppedReplicas() []Finding {
 	}
 	// A settling starts at a replica's position, so the one that is furthest behind covers the others.
 	first, cause := stopped[0], s.stopOf(stopped[0])
-	reason, _, _ := stop.ParseMessage(first.LastError)
-	f := Finding{Level: Failure, Sentence: subject(stopped) + " stopped", Detail: first.LastError}
+	reason := stop.ByCode(first.StopCode)
+	f := Finding{Level: Failure, Sentence: subject(stopped) + " stopped", Detail: cmp.Or(cause.Message, first.LastError)}
 	if len(stopped) > 1 {
 		f.Sentence += ", the first"
 	}
@@ -106,7 +106,7 @@ func (s Status) stoppedReplicas() []Finding {
 // stopOf gives a stopped replica's latest stop, whose position is the event's, where the replica's is before the transaction.
 func (s Status) stopOf(r Replica) Stop {
 	for _, past := range slices.Backward(s.Stops) {
-		if past.Message == r.LastError {
+		if past.ServerID == r.ServerID && past.Code == r.StopCode {
 			return past
 		}
 	}

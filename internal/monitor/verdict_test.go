@@ -26,10 +26,10 @@ func stopReplica(s *Status, index int, reason stop.Reason) {
 		Tables: []binlog.TableName{{Database: "shop", Name: "audit"}, {Database: "shop", Name: "outbox"}},
 	}
 	r := &s.Replicas[index]
-	r.State, r.Position, r.LastError, r.StopCode, r.Next = Stopped, cause.Transaction.String(), cause.Message(), reason.Code(), cause.Next()
+	r.State, r.Position, r.LastError, r.StopCode, r.Next = Stopped, cause.Transaction.String(), cause.Signed(), reason.Code(), cause.Next()
 	s.Stops = append(s.Stops, Stop{
 		Time: r.Since, Count: 1, ServerID: r.ServerID, Code: r.StopCode, Reason: reason.String(), Position: cause.At.String(),
-		Tables: []string{"shop.audit", "shop.outbox"}, Message: r.LastError,
+		Tables: []string{"shop.audit", "shop.outbox"}, Message: cause.Message(),
 	})
 }
 

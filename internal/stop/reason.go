@@ -3,7 +3,6 @@ package stop
 import (
 	"fmt"
 	"regexp"
-	"strconv"
 )
 
 // Reason is why a replica is stopped. Its number is its code, so a new one goes at the end.
@@ -79,7 +78,17 @@ func (r Reason) Code() string { return fmt.Sprintf("BM%02d", byte(r)) }
 // Judged reports whether the reason lies in one transaction's events, so that a rule can lead past it.
 func (r Reason) Judged() bool { return Twins <= r && r <= CorruptEvent }
 
-var codePattern = regexp.MustCompile(`\[BM(\d\d)\] `)
+// ByCode gives the reason with that Code, or 0.
+func ByCode(code string) Reason {
+	for _, reason := range Reasons() {
+		if reason.Code() == code {
+			return reason
+		}
+	}
+	return 0
+}
+
+var codePattern = regexp.MustCompile(`\[(BM\d\d)\] `)
 
 // ParseMessage finds a Message in the error that a replica shows, which may be
 // cut short, and gives its reason and what follows the code.
@@ -88,9 +97,9 @@ func ParseMessage(shown string) (reason Reason, text string, found bool) {
 	if at == nil {
 		return 0, "", false
 	}
-	number, _ := strconv.Atoi(shown[at[2]:at[3]]) // two digits
-	if number < int(Twins) || number >= len(reasons) {
+	reason = ByCode(shown[at[2]:at[3]])
+	if reason == 0 {
 		return 0, "", false
 	}
-	return Reason(number), shown[at[1]:], true
+	return reason, shown[at[1]:], true
 }
