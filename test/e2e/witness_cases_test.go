@@ -19,6 +19,7 @@ type twinsCase struct {
 	work            string
 	ownTriggers     bool // the setup has them, so the twins are not entangled
 	equivalent      bool
+	viaMerge        bool     // equivalent where the primary maps the parts too, as 5.1 does not
 	cause           string   // if something is to be left
 	mentions        []string // in the reason for that
 }
@@ -28,6 +29,9 @@ const (
 	oneOfEach   = "INSERT INTO a VALUES (1, 1) | INSERT INTO b VALUES (2, 2)"
 	cameAndWent = "INSERT INTO a VALUES (5, 5) | DELETE FROM a WHERE id = 5"
 	asStatement = " | SET binlog_format = STATEMENT | "
+	oldPart     = "CREATE TABLE old LIKE a | INSERT INTO old VALUES (5, 0) | "
+	aIsAPart    = oldPart + "CREATE TABLE m (id INT PRIMARY KEY, v INT) ENGINE=MERGE UNION=(a, old)"
+	bMerges     = oldPart + "CREATE TABLE recent LIKE a | ALTER TABLE b ENGINE=MERGE UNION=(old, recent) INSERT_METHOD=LAST | FLUSH LOCAL TABLES"
 	everyType   = `id INT UNSIGNED ZEROFILL NOT NULL, t TINYINT, s SMALLINT UNSIGNED, m MEDIUMINT, g BIGINT UNSIGNED, d DECIMAL(30,10), z DECIMAL(5,2) ZEROFILL,
 		f FLOAT, f2 FLOAT(7,3), x DOUBLE, x2 DOUBLE(20,5), bits BIT(13), bits2 BIT(64), y YEAR, dt DATE, tm TIME, dtm DATETIME, ts TIMESTAMP NULL,
 		e ENUM('x','y'), st SET('p','q','r'), c CHAR(5), cu CHAR(100) CHARACTER SET utf8, c2 CHAR(4) CHARACTER SET ucs2, bn BINARY(4), vb VARBINARY(9),
@@ -122,8 +126,13 @@ var twinsCases = []twinsCase{
 	{name: "a parent's row and its copy", ownTriggers: true, setup: cascadingChildOfB + " | " + copyOfB(""), work: "INSERT INTO b VALUES (5, 5), (6, 6) | INSERT INTO child VALUES (1, 5, 1)", equivalent: true},
 	{name: "the same with a child between them", ownTriggers: true, setup: cascadingChildOfB + " | " + copyOfB("INSERT INTO child VALUES (1, NEW.id, 1);"), work: "INSERT INTO b VALUES (5, 5)", cause: "foreign_key"},
 	{name: "the same where the copy is the child", ownTriggers: true, setup: "ALTER TABLE a ADD FOREIGN KEY (id) REFERENCES b (id) | " + copyOfB(""), work: "INSERT INTO b VALUES (5, 5)", cause: "foreign_key"},
-	{name: "a MERGE table", engine: "MyISAM", setup: "CREATE TABLE m (id INT PRIMARY KEY, v INT) ENGINE=MERGE UNION=(a, b)",
-		work: "INSERT INTO b VALUES (5, 5) | UPDATE m SET v = 6", cause: "table", mentions: []string{"MERGE table w.m"}},
+
+	{name: "a twin that is written through a MERGE table", engine: "MyISAM", setup: "CREATE TABLE m (id INT PRIMARY KEY, v INT) ENGINE=MERGE UNION=(a, b)",
+		work: "INSERT INTO b VALUES (5, 5) | UPDATE m SET v = 6", viaMerge: true},
+	{name: "a MERGE table as a twin", engine: "MyISAM", setup: bMerges, viaMerge: true,
+		work: "INSERT INTO b VALUES (6, 6) | UPDATE b SET v = 9 | DELETE FROM b WHERE id = 5"},
+	{name: "a MERGE table that gains a twin", engine: "MyISAM", setup: aIsAPart,
+		work: "INSERT INTO b VALUES (6, 6) | ALTER TABLE m UNION=(a, b) | DELETE FROM m WHERE id = 6", cause: "table", mentions: []string{"MERGE table w.m"}},
 }
 
 // twinsRig is a primary whose every table has id 0, a proxy with no evidence but witnesses, and a replica.
@@ -203,7 +212,8 @@ func TestSettleCases(t *testing.T) {
 					mustMention(t, report.Reasons[0].Text, c.mentions...)
 					return
 				}
-				if report.Left > 0 || (report.Equivalent > 0) != c.equivalent || (report.CertainFrom != "") != c.equivalent {
+				equivalent := c.equivalent || c.viaMerge && f != testbed.Legacy
+				if report.Left > 0 || (report.Equivalent > 0) != equivalent || (report.CertainFrom != "") != equivalent {
 					t.Fatalf("%+v", report)
 				}
 				r.replica.MustExec(t, "START SLAVE")

@@ -22,7 +22,7 @@ func (q *inquiry) askPrimary(ctx context.Context) error {
 	defer stop.Waiting(ctx, stop.ForWitness, "the primary's rows are being read")()
 	var tables []*stored.Table
 	for _, twin := range q.testifying() {
-		if twin.After != nil {
+		if twin.After != nil && !twin.After.Merges() {
 			tables = append(tables, twin.After)
 		}
 	}

@@ -22,9 +22,15 @@ func (q *inquiry) describe(ctx context.Context) error {
 		}
 	}
 	q.writes, q.merges = 0, map[binlog.TableName][]binlog.TableName{}
+	for _, twin := range q.trial.Twins {
+		if twin.Before != nil && !twin.Before.Merges() {
+			q.merges[twin.Life.Start] = nil
+		}
+	}
 	if _, err := q.findUnlogged(ctx); err != nil {
 		return err
 	}
+	q.trial.OldServers = q.Primary.Before55() && q.Replica.Before55()
 	q.trial.Begin()
 	return nil
 }
@@ -111,8 +117,40 @@ func (q *inquiry) followWrites(ctx context.Context) error {
 	return nil
 }
 
-// followMerges finds the MyISAM twins that were written through a MERGE table.
+// followMerges finds the MERGE tables that a statement in doubt maps, or through which a twin was written.
+// The inquiry starts again if it meets one, or a part, that is not yet in the trial.
 func (q *inquiry) followMerges(ctx context.Context) error {
+	known := len(q.kin)
+	if err := errors.Join(q.followMappedMerges(ctx), q.followMergesOfTwins(ctx)); err != nil {
+		return err
+	}
+	if len(q.kin) > known {
+		return errNews
+	}
+	return nil
+}
+
+func (q *inquiry) followMappedMerges(ctx context.Context) error {
+	seen := map[binlog.TableName]bool{}
+	for _, doubt := range q.stretch.Doubts {
+		for _, name := range doubt.Mapped {
+			if seen[name] {
+				continue
+			}
+			seen[name] = true
+			parts, err := q.partsOf(ctx, name)
+			if err != nil {
+				return err
+			}
+			if len(parts) > 0 {
+				q.followMerge(name, parts)
+			}
+		}
+	}
+	return nil
+}
+
+func (q *inquiry) followMergesOfTwins(ctx context.Context) error {
 	for _, twin := range q.testifying() {
 		table := twin.Definition()
 		if table == nil || table.Engine != "myisam" {
@@ -126,15 +164,25 @@ func (q *inquiry) followMerges(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			if slices.ContainsFunc(parts, func(part binlog.TableName) bool { return slices.Contains(twin.Life.Names, part) }) {
-				twin.NoWitness = history.Because(history.Table, "%s is a part of the MERGE table %s, through which it changes with no event of its own", twin.Name, name)
+			isPart := slices.ContainsFunc(parts, func(part binlog.TableName) bool { return slices.Contains(twin.Life.Names, part) })
+			if isPart && !q.followMerge(name, parts) {
+				twin.NoWitness = history.Because(history.Table, "%s is a part of the MERGE table %s, and they have been altered, or differ between the servers", twin.Name, name)
 			}
 		}
 	}
 	return nil
 }
 
-// partsOf asks the replica, which would apply the rows, and the primary if the replica has no such table yet.
+func (q *inquiry) followMerge(name binlog.TableName, parts []binlog.TableName) bool {
+	for _, member := range append([]binlog.TableName{name}, parts...) {
+		if !slices.Contains(q.kin, member) {
+			q.kin = append(q.kin, member)
+		}
+	}
+	return q.trial.FollowMerge(name)
+}
+
+// partsOf asks the replica, and the primary too unless the replica has an ordinary table of that name.
 func (q *inquiry) partsOf(ctx context.Context, name binlog.TableName) ([]binlog.TableName, error) {
 	if parts, known := q.merges[name]; known {
 		return parts, nil
@@ -145,10 +193,13 @@ func (q *inquiry) partsOf(ctx context.Context, name binlog.TableName) ([]binlog.
 		if _, hidden := errors.AsType[*history.Obstacle](err); err != nil && !hidden {
 			return nil, err
 		}
-		if table != nil {
-			q.merges[name] = table.Parts
+		if table == nil {
+			continue
+		}
+		if !table.Merges() {
 			break
 		}
+		q.merges[name] = append(q.merges[name], table.Parts...)
 	}
 	return q.merges[name], nil
 }

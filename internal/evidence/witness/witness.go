@@ -116,6 +116,7 @@ type inquiry struct {
 	goal    binlog.Position // the statements before it matter
 	awaited binlog.Position // where the replica will come to rest, if that is known
 	tracked []binlog.TableName
+	kin     []binlog.TableName // the MERGE tables and parts that share rows with a twin
 	looked  int
 
 	status  *ask.Status
@@ -187,7 +188,7 @@ func (q *inquiry) readLog(ctx context.Context) error {
 		if err := q.extend(ctx, end); err != nil {
 			return err
 		}
-		q.trial = trial.New(q.stretch, q.Primary.FoldCase)
+		q.trial = trial.New(q.stretch, q.Primary.FoldCase, q.kin...)
 		q.tracked = q.stretch.Tracked()
 		if q.stretch.Whole() {
 			return nil

@@ -88,6 +88,12 @@ func (s *Server) Close() {
 	s.session, s.lookout = nil, nil
 }
 
+// Before55 reports whether the server is known to be older than MySQL 5.5.
+func (s *Server) Before55() bool {
+	version := binlog.ParseVersion(s.session.Version())
+	return 0 < version && version < 50500
+}
+
 // Lacks gives the GRANT of those privileges that the account does not have on all tables, or "".
 func (s *Server) Lacks(privileges ...string) string {
 	missing := grants.Missing(s.grants, privileges...)

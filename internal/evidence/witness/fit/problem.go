@@ -39,6 +39,9 @@ type Claim struct {
 	Pinned bool
 	// Risky says that a replica might not apply it as it is. It is taken only if it is proved.
 	Risky bool
+	// Variant says that it is the same reading as the claim before it, with other
+	// effects. The log does not tell which happened, and no decision can.
+	Variant bool
 	// Habit is shared by the claims that put a row at the same place in like
 	// statements into the same table. Of equivalent readings, the one is taken
 	// whose habits have been proved most often: triggers repeat themselves.
@@ -52,6 +55,7 @@ type claim struct {
 	removes, adds   uint8
 	reads           uint16 // the bases of its overlays, which follow those
 	pinned, risky   bool
+	variant         bool
 }
 
 // Leaning says where a row is best kept while equivalent readings differ. It outweighs any Habit.
@@ -105,7 +109,8 @@ func (p *Problem) AddStep(claims []Claim) int {
 	first := len(p.uses)
 	p.steps = append(p.steps, int32(len(p.claims)))
 	for _, c := range claims {
-		kept := claim{from: c.From, to: c.To, habit: c.Habit, uses: int32(len(p.uses)), removes: uint8(len(c.Removes)), adds: uint8(len(c.Adds)), pinned: c.Pinned, risky: c.Risky}
+		kept := claim{from: c.From, to: c.To, habit: c.Habit, uses: int32(len(p.uses)), removes: uint8(len(c.Removes)), adds: uint8(len(c.Adds)),
+			pinned: c.Pinned, risky: c.Risky, variant: c.Variant}
 		p.uses = append(append(p.uses, c.Removes...), c.Adds...)
 		for _, id := range p.uses[kept.uses:] {
 			for ; p.Counts[id].overlay; id = p.bases[id] {
@@ -175,7 +180,15 @@ func (p *Problem) span(step int) (first, end int32) {
 
 func (p *Problem) hasChoice(step int) bool {
 	first, end := p.span(step)
-	return end-first > 1
+	return p.original(end-1) > first
+}
+
+// original gives the claim of which one is a variant, or else that one.
+func (p *Problem) original(claim int32) int32 {
+	for p.claims[claim].variant {
+		claim--
+	}
+	return claim
 }
 
 func (p *Problem) effects(c *claim) (removes, adds []CountID) {

@@ -38,7 +38,7 @@ type Drift struct {
 	Tables []uint16
 }
 
-// Takes reports whether the reading of a Proved or Equivalent step has its nth claim.
+// Takes reports whether the reading of a Proved or Equivalent step has its nth claim, or a variant of it.
 func (s *Solution) Takes(step, n int) bool { return s.taken[int(s.problem.steps[step])+n] }
 
 // The bounds of a search. A group gets the wide one only if the narrow one did not do.
@@ -158,7 +158,7 @@ func (s *Solution) choose(search *search, steps []int32) {
 					best = e
 				}
 			}
-			s.taken[best.claim], at = true, best.to
+			s.taken[s.problem.original(best.claim)], at = true, best.to
 		}
 	}
 }
@@ -184,9 +184,14 @@ func (s *Solution) classify(search *search, steps []int32) {
 	for n, step := range steps {
 		differs, pinned := false, false
 		for _, e := range search.edgesOf(n) {
-			if search.live[e.to] {
-				differs = differs || !s.taken[e.claim]
-				pinned = pinned || s.problem.claims[e.claim].pinned || s.taken[e.claim] && search.risk(e) > 0
+			if !search.live[e.to] {
+				continue
+			}
+			c, taken := &s.problem.claims[e.claim], s.taken[s.problem.original(e.claim)]
+			differs = differs || !taken
+			pinned = pinned || c.pinned || taken && c.risky
+			if taken && c.variant { // the reading that was chosen may need another variant than a replica applies
+				outcome = Pinned
 			}
 		}
 		s.Outcomes[step] = Proved

@@ -21,6 +21,8 @@ type Table struct {
 	Parents  []binlog.TableName // of its foreign keys
 	Cascades bool               // one of those changes its rows, which is not logged
 	Parts    []binlog.TableName // of a MERGE table
+	// InsertPart is the one of them that takes its new rows, if any does.
+	InsertPart binlog.TableName
 }
 
 // Parent is a table at which a foreign key points.
@@ -82,6 +84,14 @@ func (t *Table) Define(create string) error {
 			database, name, _ := part.Qualified(0, t.Name.Database)
 			t.Parts = append(t.Parts, binlog.TableName{Database: database, Name: name})
 		}
+	}
+	method := options.Index("INSERT_METHOD")
+	switch {
+	case method < 0 || len(t.Parts) == 0:
+	case options.Is(method+2, "FIRST"):
+		t.InsertPart = t.Parts[0]
+	case options.Is(method+2, "LAST"):
+		t.InsertPart = t.Parts[len(t.Parts)-1]
 	}
 	return nil
 }

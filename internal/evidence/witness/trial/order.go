@@ -66,7 +66,7 @@ func (r *Result) commutes(e *history.Event, piece reading.Graph) bool {
 	var twins []*Twin
 	for _, row := range piece {
 		twin := r.trial.twinOf(e, row)
-		if twin == nil || !twin.Testifies() || twin.After == nil {
+		if twin == nil || !twin.Testifies() || twin.After == nil || twin.merges() {
 			return false
 		}
 		if slices.ContainsFunc(twins, func(other *Twin) bool { return twin.references(other) || other.references(twin) }) {

@@ -20,11 +20,14 @@ import (
 // for After and then those for Before, and take the Verdicts.
 type Trial struct {
 	Twins []*Twin
+	// OldServers says that both are older than 5.5, and so drop no rows beside a MERGE table.
+	OldServers bool
 
 	stretch  *history.Stretch
 	lineage  *history.Lineage
 	revision int
 	byLife   map[*history.Life]*Twin
+	hasMerge bool // among the twins
 
 	problem    fit.Problem
 	sources    []source // for each Count
@@ -46,20 +49,19 @@ type source struct {
 }
 
 // New finds the twins of a stretch, and has it track them under all their names.
-func New(stretch *history.Stretch, foldCase bool) *Trial {
+// Kin are the MERGE tables and parts that share rows with them, as far as that is known.
+func New(stretch *history.Stretch, foldCase bool, kin ...binlog.TableName) *Trial {
+	for _, name := range kin {
+		stretch.Track(name)
+	}
 	t := &Trial{stretch: stretch, lineage: stretch.Lineage(foldCase), byLife: map[*history.Life]*Twin{}}
 	for _, doubt := range stretch.Doubts {
 		for _, name := range doubt.Tables {
-			life := t.lineage.At(name, doubt.At)
-			if life == nil || t.byLife[life] != nil {
-				continue
-			}
-			t.byLife[life] = &Twin{Life: life, Name: name, number: uint16(len(t.Twins))}
-			t.Twins = append(t.Twins, t.byLife[life])
-			for _, other := range life.Names {
-				stretch.Track(other)
-			}
+			t.addTwin(name, doubt.At)
 		}
+	}
+	for _, name := range kin {
+		t.addTwin(name, stretch.From)
 	}
 	// A statement may spell a name in another case than the maps do.
 	for written := range stretch.Untracked {
@@ -71,6 +73,18 @@ func New(stretch *history.Stretch, foldCase bool) *Trial {
 	return t
 }
 
+func (t *Trial) addTwin(name binlog.TableName, at binlog.Position) {
+	life := t.lineage.At(name, at)
+	if life == nil || t.byLife[life] != nil {
+		return
+	}
+	t.byLife[life] = &Twin{Life: life, Name: name, number: uint16(len(t.Twins))}
+	t.Twins = append(t.Twins, t.byLife[life])
+	for _, other := range life.Names {
+		t.stretch.Track(other)
+	}
+}
+
 // Begin takes in the stretch, once the twins have been described.
 func (t *Trial) Begin() {
 	for _, twin := range t.Twins {
@@ -78,6 +92,8 @@ func (t *Trial) Begin() {
 	}
 	t.pinChildren()
 	t.inspect()
+	t.shareTrouble()
+	t.hasMerge = slices.ContainsFunc(t.Twins, (*Twin).merges)
 	claims := 0
 	for _, e := range t.stretch.Events {
 		claims += len(e.Readings)
@@ -125,7 +141,7 @@ func (t *Trial) inspect() (worse bool) {
 			}
 			switch twin := t.twinOf(e, row); {
 			case twin == nil || !twin.Testifies():
-			case !twin.locate(&e.Tables[row.Table], e.At):
+			case !twin.locate(&e.Tables[row.Table], e.At) || !twin.locateParts(&e.Tables[row.Table], e.At):
 				twin.block(history.DDL, "its columns in the binlog at %s are not those that the servers have", e.At)
 				worse = true
 			case e.Rollback != nil && (e.Rollback.Depth() > maxRollbacks || cmp.Or(twin.Before, twin.After).Transactional() != twin.Definition().Transactional()):
@@ -144,7 +160,7 @@ func (t *Trial) addEvents() {
 		for piece := range e.Pieces {
 			t.claims, t.uses = t.claims[:0], t.uses[:0]
 			for range piece {
-				t.addClaim(source{event: int32(index), row: int32(row)}, t.problem.Steps()-int(t.eventSteps[index]))
+				t.addClaims(source{event: int32(index), row: int32(row)}, t.problem.Steps()-int(t.eventSteps[index]))
 				row++
 			}
 			t.problem.AddStep(t.claims)
@@ -152,20 +168,30 @@ func (t *Trial) addEvents() {
 	}
 }
 
-func (t *Trial) addClaim(from source, piece int) {
+// addClaims adds a claim for one row of a reading, with a variant for each further table that may hold it.
+func (t *Trial) addClaims(from source, piece int) {
 	e := t.stretch.Events[from.event]
 	row := e.Readings[from.row]
 	claim := fit.Claim{From: row.Start, To: row.End, Pinned: true, Habit: habit(e, row, piece)}
-	if twin := t.twinOf(e, row); twin != nil && twin.Testifies() {
-		twin.locate(&e.Tables[row.Table], e.At)
-		before, after := e.Images(row)
-		claim.Removes = t.countsOf(twin, &e.Tables[row.Table], before, after, from)
-		from.after = true
-		claim.Adds = t.countsOf(twin, &e.Tables[row.Table], after, before, from)
-		claim.Risky = before == nil && twin.wouldNumber(after)
-		claim.Pinned = twin.Pinned != nil || twin.hasNewKey(e.At) || twin.epoch > 0 // added columns are not compared
+	twin, logged := t.twinOf(e, row), &e.Tables[row.Table]
+	if twin == nil || !twin.Testifies() {
+		t.claims = append(t.claims, claim)
+		return
 	}
-	t.claims = append(t.claims, claim)
+	twin.locate(logged, e.At)
+	before, after := e.Images(row)
+	claim.Risky = twin.picksPart(e.Change) || t.mayBeDropped(e, row) || before == nil && twin.wouldNumber(after)
+	for n := range twin.holders(e.Change) {
+		holder := twin.holder(e.Change, n)
+		holder.locate(logged, e.At)
+		from.after = false
+		claim.Removes = t.countsOf(holder, logged, before, after, from)
+		from.after = true
+		claim.Adds = t.countsOf(holder, logged, after, before, from)
+		claim.Pinned = twin.Pinned != nil || holder.Pinned != nil || twin.hasNewKey(e.At) || holder.hasNewKey(e.At) || twin.epoch > 0 // added columns are not compared
+		claim.Variant = n > 0
+		t.claims = append(t.claims, claim)
+	}
 }
 
 var habitSeed = maphash.MakeSeed()

@@ -12,7 +12,7 @@ import (
 	"binlogmend/internal/mysql/binlog"
 )
 
-// Twin is a table that has a row in doubt.
+// Twin is a table that has a row in doubt, or shares rows with one through a MERGE table.
 type Twin struct {
 	Life   *history.Life
 	Name   binlog.TableName // as it was logged at its first doubt
@@ -29,6 +29,10 @@ type Twin struct {
 	number  uint16
 	columns []column // those that it had all along, and that can be compared
 	probes  []probe  // the whole row, then each unique key
+
+	parts      []*Twin // of a MERGE table that is followed
+	insertPart *Twin   // among them, or nil
+	isPart     bool    // of such a table
 
 	checked   *reading.Table // the last map that was compared with the definition
 	epoch     int            // and how many ALTERs had added columns by then
@@ -94,7 +98,7 @@ func (t *Twin) judgeTable(table *stored.Table) {
 		t.NoWitness = history.Because(history.ForeignKey, "%s has a cascading foreign key, which changes its rows with no event", t.Name)
 	case table.Engine == "blackhole" && table == t.Before:
 		t.block(history.Filter, "the replica has it as a BLACKHOLE table, which keeps no rows")
-	case !table.KeepsItsRows():
+	case !table.KeepsItsRows() && t.parts == nil:
 		t.NoWitness = history.Because(history.Table, "%s has the engine %s, whose rows are not just those logged for it", t.Name, table.Engine)
 	case len(table.Parents) > 0:
 		t.isChild = true

@@ -35,6 +35,7 @@ type Result struct {
 	solution  *fit.Solution
 	drifted   map[int32]int  // for a step that nothing fits, its Drift
 	reordered map[int32]bool // by the step at which its readings rejoin: a choice is only about the order of equal rows
+	picks     []int32        // the steps at which a replica may have to pick a part of a MERGE table
 }
 
 // Decide weighs the answers. Only if some readings are equivalent does it ask which tables are parents of a foreign key.
@@ -59,6 +60,7 @@ func (t *Trial) Decide(ctx context.Context, parents func() ([]stored.Parent, err
 	}
 	r := &Result{trial: t, solution: solution, Verdicts: make([]Verdict, len(t.stretch.Doubts))}
 	r.sumDrift()
+	r.findPicks()
 	if r.anyTrouble() != nil || len(t.problem.Leanings) > 0 || slices.Contains(solution.Outcomes, fit.Pinned) {
 		r.findReordered()
 	}
@@ -150,6 +152,9 @@ func (r *Result) obstacle(e *history.Event, piece reading.Graph, step int32) *hi
 	case fit.Proved:
 		return nil
 	case fit.Equivalent:
+		if r.trial.touchesMerge(e, piece) && r.picksMeanwhile(step) {
+			return merged
+		}
 		if r.reordered[r.solution.Rejoins[step]] {
 			return nil
 		}
@@ -157,6 +162,9 @@ func (r *Result) obstacle(e *history.Event, piece reading.Graph, step int32) *hi
 	case fit.Pending:
 		return busy
 	case fit.Pinned:
+		if trouble == nil && (r.trial.touchesMerge(e, piece) || r.trial.mayBeDropped(e, piece[0])) {
+			return merged
+		}
 		return cmp.Or(trouble, r.anyTrouble(), widened)
 	case fit.TooMany:
 		return tooMany
@@ -245,14 +253,21 @@ func (r *Result) Decisions(proof string) []reading.Decision {
 
 // reading gives the one that was taken for an event.
 func (r *Result) reading(e *history.Event) (path reading.Graph) {
-	step := int(r.trial.firstStep(e))
+	step := r.trial.firstStep(e)
 	for piece := range e.Pieces {
-		for n, row := range piece {
-			if r.solution.Takes(step, n) {
-				path = append(path, row)
-			}
-		}
+		path = r.appendTaken(path, e, piece, step)
 		step++
+	}
+	return path
+}
+
+func (r *Result) appendTaken(path reading.Graph, e *history.Event, piece reading.Graph, step int32) reading.Graph {
+	claim := 0
+	for _, row := range piece {
+		if r.solution.Takes(int(step), claim) {
+			path = append(path, row)
+		}
+		claim += r.trial.twinOf(e, row).holders(e.Change)
 	}
 	return path
 }
