@@ -29,25 +29,97 @@ func TestMain(m *testing.M) {
 // statement is given its true ids, as a right rule would. In the end the replica must hold the primary's tables.
 func TestRandomWorldsWithAWitness(t *testing.T) {
 	onEachFlavor(t, func(t *testing.T, primary *testbed.Server) {
-		r := &witnessRun{t: t, primary: primary, replica: testbed.Start(t, primary.Flavor, testbed.Options{}), stops: map[string]int{}, page: testbed.FreeAddress()}
-		r.proxy = testbed.StartProxy(t, testbed.ProxyOptions{Primary: testbed.Tap(t, r.bug.damage, primary.Addr), Extra: fmt.Sprintf(
-			"data_dir: %s\narchive: false\nwitness: {address: '%s', user: root, password: '', wait: 3s}\nhttp: {listen: '%s'}\n", t.TempDir(), r.replica.Addr, r.page)})
-		for seed := *firstSeed; r.collisions < *witnessed && !t.Failed(); seed++ {
-			if w := newWorld(seed); *only == "" || w.has(hazard(*only)) {
-				r.live(w)
-			}
+		score := &witnessScore{seed: *firstSeed, stops: map[string]int{}}
+		var lanes sync.WaitGroup
+		for lane := range min(1+*witnessed/statementsPerLane, maxLanes) {
+			lanes.Go(func() {
+				t.Run(fmt.Sprint("lane", lane), func(laneT *testing.T) {
+					own := primary
+					if lane > 0 {
+						own = testbed.Start(laneT, primary.Flavor, testbed.Options{Binlog: true})
+					}
+					r := newWitnessRun(laneT, own, score)
+					for w := score.nextWorld(); w != nil && !t.Failed() && !timeIsShort(t); w = score.nextWorld() {
+						r.live(w)
+					}
+				})
+			})
 		}
-		stopped := 0
-		for _, reason := range slices.Sorted(maps.Keys(r.stops)) {
-			t.Logf("%5d %s", r.stops[reason], reason)
-			stopped += r.stops[reason]
-		}
-		t.Logf("%d statements with a collision, %.1f%% stopped; %d worlds were left out, whose sound binlog does not give their tables",
-			r.collisions, 100*float64(stopped)/float64(r.collisions), r.unsound)
-		if 2*stopped > r.collisions {
-			t.Error("the witness settles too little")
-		}
+		lanes.Wait()
+		score.judge(t)
 	})
+}
+
+const (
+	// A world spends most of its time waiting for the witness's next round, so a long run has several, each on servers of its own.
+	statementsPerLane, maxLanes = 200, 8
+	// Stops come in bunches, from a few worlds. In a smaller run one of those could decide the share.
+	enoughForAShare = 5000
+)
+
+// timeIsShort lets a run that -timeout would end report how far it has come.
+func timeIsShort(t *testing.T) bool {
+	deadline, has := t.Deadline()
+	return has && time.Until(deadline) < 90*time.Second
+}
+
+// witnessScore deals out the worlds, and sums up what became of them.
+type witnessScore struct {
+	mu                          sync.Mutex
+	seed                        uint64
+	worlds, collisions, unsound int
+	stops                       map[string]int // by reason
+}
+
+// nextWorld gives nil when there have been enough.
+func (s *witnessScore) nextWorld() *world {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.collisions < *witnessed {
+		w := newWorld(s.seed)
+		s.seed++
+		if *only == "" || w.has(hazard(*only)) {
+			return w
+		}
+	}
+	return nil
+}
+
+func (s *witnessScore) add(collisions int, stops map[binlog.Position]string) (soFar int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.worlds++
+	s.collisions += collisions
+	for _, reason := range stops {
+		s.stops[reason]++
+	}
+	return s.collisions
+}
+
+func (s *witnessScore) leaveOut() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unsound++
+}
+
+func (s *witnessScore) judge(t *testing.T) {
+	stopped := 0
+	for _, reason := range slices.Sorted(maps.Keys(s.stops)) {
+		t.Logf("%5d %s", s.stops[reason], reason)
+		stopped += s.stops[reason]
+	}
+	share, limit := 100*float64(stopped)/float64(s.collisions), 50.0
+	t.Logf("%d statements with a collision in %d worlds, %d stopped (%.1f%%); %d more worlds were left out, whose sound binlog does not give their tables",
+		s.collisions, s.worlds, stopped, share, s.unsound)
+	if s.collisions < *witnessed {
+		t.Errorf("the run ended short of %d statements", *witnessed)
+	}
+	if s.collisions >= enoughForAShare && *only == "" {
+		limit = 5
+	}
+	if share >= limit {
+		t.Errorf("the witness settles too little: under %.0f%% may stop", limit)
+	}
 }
 
 // liveBug gives a world's damaged tables id 0 on their way to the proxy.
@@ -86,9 +158,16 @@ type witnessRun struct {
 	proxy            *testbed.Proxy
 	page             string // its HTTP address
 	bug              liveBug
+	score            *witnessScore
 
-	collisions, unsound int
-	stops               map[string]int // by reason
+	stops map[binlog.Position]string // of the present world: the reason for each statement
+}
+
+func newWitnessRun(t *testing.T, primary *testbed.Server, score *witnessScore) *witnessRun {
+	r := &witnessRun{t: t, primary: primary, replica: testbed.Start(t, primary.Flavor, testbed.Options{}), page: testbed.FreeAddress(), score: score}
+	r.proxy = testbed.StartProxy(t, testbed.ProxyOptions{Primary: testbed.Tap(t, r.bug.damage, primary.Addr), Extra: fmt.Sprintf(
+		"data_dir: %s\narchive: false\nwitness: {address: '%s', user: root, password: '', wait: 30s}\nhttp: {listen: '%s'}\n", t.TempDir(), r.replica.Addr, r.page)})
+	return r
 }
 
 // relayLogFailure is MariaDB's error for a statement with no end flag, which a SAVEPOINT in a trigger makes.
@@ -107,40 +186,54 @@ func (r *witnessRun) live(w *world) {
 	c.mustRun(create...)
 	r.replica.MustExec(t, "SET GLOBAL log_bin_trust_function_creators = 1")
 	testbed.Must(t, r.replica.Follow(r.proxy.Addr, start))
-	var stops []string
+	r.stops = map[binlog.Position]string{}
 	for i := range rounds {
 		c.mustRun("SET timestamp = " + w.timestamp(i))
 		c.try(w.round())
 		c.try(w.change())
 		time.Sleep(15 * time.Millisecond) // so that the witness is asked in the midst of the writes
-		stops = append(stops, r.overcomeStop()...)
+		r.overcomeStop()
 	}
 	end := r.primary.MustPosition(t)
-	status, err := r.replica.WaitUntil("the end", func(s testbed.Status) bool {
-		stops = append(stops, r.overcomeStop()...)
-		return s.Executed.Compare(end) >= 0 || s.SQLErrno != 0 || s.IOErrno == relayLogFailure
-	})
-	testbed.Must(t, err)
+	status := r.awaitEnd(end)
 	if got, want := tablesOf(r.replica), tablesOf(r.primary); got != want || status.Failed() {
 		if r.replicatesWithNoBug(start, end) {
 			t.Log(testbed.Run(t, "decisions", "list", "--config", r.proxy.ConfigPath, "--from", start.String()))
 			t.Fatalf("%s\nthe replica holds:\n%s\nand the primary:\n%s", status, got, want)
 		}
 		t.Logf("world %d is left out: %s", w.seed, r.replica.MustStatus(t))
-		r.unsound++
+		r.score.leaveOut()
 		return
 	}
-	for _, reason := range stops {
-		r.stops[reason]++
-	}
-	if len(stops) > 0 {
-		t.Logf("world %d with %q has %d stops, the first %s", w.seed, w.hazards, len(stops), stops[0])
-	}
+	collisions := 0
 	for _, s := range r.statementsIn(start.File) {
 		if s.damaged > 1 {
-			r.collisions++
+			collisions++
 		}
 	}
+	soFar := r.score.add(collisions, r.stops)
+	if len(r.stops) > 0 {
+		first := slices.MinFunc(slices.Collect(maps.Keys(r.stops)), binlog.Position.Compare)
+		t.Logf("at %d: world %d with %q has %d stops, the first %s", soFar, w.seed, w.hazards, len(r.stops), r.stops[first])
+	}
+}
+
+// awaitEnd returns when the replica has applied everything, or has failed. It waits for as long as that gets on.
+func (r *witnessRun) awaitEnd(end binlog.Position) testbed.Status {
+	isOver := func(s testbed.Status) bool {
+		return s.Executed.Compare(end) >= 0 || s.SQLErrno != 0 || s.IOErrno == relayLogFailure
+	}
+	status := r.replica.MustStatus(r.t)
+	for !isOver(status) {
+		executed, stops := status.Executed, len(r.stops)
+		var err error
+		status, err = r.replica.WaitUntil("the next step towards "+end.String(), func(s testbed.Status) bool {
+			r.overcomeStop()
+			return isOver(s) || s.Executed.Compare(executed) > 0 || len(r.stops) > stops
+		})
+		testbed.Must(r.t, err)
+	}
+	return status
 }
 
 // tablesOf equals no other server's if a table cannot be read, as a MERGE table after an ALTER of its part.
@@ -160,11 +253,11 @@ func (r *witnessRun) replicatesWithNoBug(start, end binlog.Position) bool {
 
 var particulars = regexp.MustCompile(`mysql-bin\S+\d|d\.\w+( or d\.\w+)*|\d+ rows?`)
 
-// overcomeStop gives the reason, if the replica has been stopped.
-func (r *witnessRun) overcomeStop() []string {
+// overcomeStop notes the reason and starts the replica again, if it has been stopped.
+func (r *witnessRun) overcomeStop() {
 	status := r.replica.MustStatus(r.t)
 	if status.IOErrno != 1236 || status.IORunning {
-		return nil
+		return
 	}
 	last := r.lastStop()
 	at, err := binlog.ParsePosition(last.Position)
@@ -180,7 +273,7 @@ func (r *witnessRun) overcomeStop() []string {
 	}
 	r.replica.MustExec(r.t, "START SLAVE IO_THREAD")
 	_, reason, _ := strings.Cut(last.Message, "; the witness ")
-	return []string{last.Code + " " + particulars.ReplaceAllString(reason, "_")}
+	r.stops[at] = last.Code + " " + particulars.ReplaceAllString(reason, "_")
 }
 
 // lastStop asks the proxy, since a replica shows only the start of the message.
