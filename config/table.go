@@ -3,6 +3,8 @@ package config
 import (
 	"regexp"
 	"strings"
+
+	"binlogmend/internal/mysql/binlog"
 )
 
 // A name is bare, or in backquotes with each backquote doubled.
@@ -23,7 +25,7 @@ func quoteName(name string) string {
 	if plainName.MatchString(name) {
 		return name
 	}
-	return "`" + strings.ReplaceAll(name, "`", "``") + "`"
+	return binlog.QuoteName(name)
 }
 
 func unquoteName(name string) (text string, quoted bool) {

@@ -10,6 +10,7 @@ import (
 	"github.com/pingcap/tidb/pkg/parser/opcode"
 	literal "github.com/pingcap/tidb/pkg/parser/test_driver"
 
+	"binlogmend/internal/mysql/sqltext"
 	"binlogmend/internal/mysql/wire"
 )
 
@@ -83,15 +84,13 @@ func likePattern(like *ast.PatternLikeOrIlikeExpr) ([]string, bool) {
 	return []string{pattern}, is && !like.Not && like.Escape == '\\'
 }
 
-var likeEscaper = strings.NewReplacer(`\`, `\\`, `%`, `\%`, `_`, `\_`)
-
 func exactPatterns(list ...ast.ExprNode) (patterns []string, understood bool) {
 	for _, x := range list {
 		name, is := stringLiteral(x)
 		if !is {
 			return nil, false
 		}
-		patterns = append(patterns, likeEscaper.Replace(name))
+		patterns = append(patterns, sqltext.EscapeLike(name))
 	}
 	return patterns, true
 }

@@ -47,7 +47,7 @@ func (s *session) streamAdmitted(ctx context.Context, out *sender, request wire.
 	})
 	if err != nil {
 		if !stop.Is(err) && ctx.Err() == nil {
-			s.entry.fail(causeOf(err), err)
+			s.entry.fail(stop.CauseOf(err, stop.ForPrimary), err)
 			sleep(ctx, time.Second) // a replica that is dropped comes back at once
 		}
 		return err

@@ -13,6 +13,7 @@ import (
 	"binlogmend/internal/mysql/wire"
 	"binlogmend/internal/stop"
 	"binlogmend/internal/stream"
+	"binlogmend/internal/stream/feed"
 )
 
 // dump sends the binlog until the replica leaves, the stream stops or ctx ends.
@@ -71,28 +72,22 @@ func (s *session) endDump(out *sender, request wire.DumpRequest, err error) {
 	}
 }
 
-// stream reads on the replica's own as far as the end of the binlog, and from
-// there on from the shared feed, for as long as the replica keeps up.
-func (s *session) stream(ctx context.Context, out *sender, waits bool) error {
+// stream sends the binlog, round after round. It gives nil only for a dump that ends with the binlog.
+func (s *session) stream(ctx context.Context, out *sender, staysForMore bool) error {
 	var rounds pacer
-	checked := false // the replica is known to stand between transactions
 	for ctx.Err() == nil {
 		rounds.wait(ctx)
 		from := out.position()
-		err := s.catchUp(ctx, out, checked)
-		if err == nil && !waits {
-			return nil
-		}
-		checked = checked || err == nil || out.position() != from
-		if err == nil {
-			err = s.follow(ctx, out)
-		}
-		switch cause, stopped := stop.As(err); {
-		case stopped && waits:
+		err := s.sendRound(ctx, out, staysForMore)
+		cause, stopped := stop.As(err)
+		switch {
+		case !staysForMore && (err == nil || stopped):
+			return err
+		case stopped:
 			err = s.holdAt(ctx, out, cause)
 			rounds = pacer{} // the witness sets the pace
-		case err != nil && !stopped:
-			err = s.overcome(ctx, out, err, waits, out.position() != from)
+		case err != nil:
+			err = s.waitOutFailure(ctx, out, err, staysForMore, out.position() != from)
 		}
 		if err != nil {
 			return err
@@ -101,10 +96,24 @@ func (s *session) stream(ctx context.Context, out *sender, waits bool) error {
 	return ctx.Err()
 }
 
+// sendRound reads on the replica's own as far as the end of the binlog, and from
+// there on from the shared feed, for as long as the replica keeps up.
+func (s *session) sendRound(ctx context.Context, out *sender, staysForMore bool) error {
+	from := out.position()
+	err := s.catchUp(ctx, out)
+	if err == nil || out.position() != from {
+		s.betweenTransactions = true
+	}
+	if err != nil || !staysForMore {
+		return err
+	}
+	return s.follow(ctx, out)
+}
+
 // catchUp gives nil at the end of the binlog.
-func (s *session) catchUp(ctx context.Context, out *sender, checked bool) error {
+func (s *session) catchUp(ctx context.Context, out *sender) error {
 	s.entry.setState(monitor.CatchingUp)
-	own, err := s.openReader(ctx, out.position(), checked)
+	own, err := s.openReader(ctx, out.position())
 	if err != nil {
 		return err
 	}
@@ -126,10 +135,10 @@ func (s *session) catchUp(ctx context.Context, out *sender, checked bool) error 
 	return ctx.Err()
 }
 
-// openReader looks back for the start of a transaction, unless the position has been checked to be one.
-func (s *session) openReader(ctx context.Context, from binlog.Position, checked bool) (*stream.Reader, error) {
+// openReader looks back for the start of a transaction, unless the position is known to be one.
+func (s *session) openReader(ctx context.Context, from binlog.Position) (*stream.Reader, error) {
 	setup := s.proxy.setup
-	if checked {
+	if s.betweenTransactions {
 		return setup.Source.Follow(ctx, from, 0, setup.Judge)
 	}
 	from, err := s.dumpStart(ctx, from)
@@ -155,8 +164,11 @@ func (s *session) follow(ctx context.Context, out *sender) error {
 			}
 			continue
 		}
-		if failure := out.flush(); failure != nil || err != nil {
+		if failure := out.flush(); failure != nil {
 			return failure
+		}
+		if errors.Is(err, feed.ErrLeftBehind) {
+			return nil
 		}
 		s.entry.sending.Store(0)
 		select {

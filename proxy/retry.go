@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"binlogmend/internal/stop"
@@ -24,33 +23,25 @@ func (s *session) holdAt(ctx context.Context, out *sender, cause *stop.Error) er
 	return s.proxy.awaitWitness(ctx, cause)
 }
 
-// overcome deals with a passing failure of a stream. It gives nil if reading again may get further.
-func (s *session) overcome(ctx context.Context, out *sender, err error, waits, moved bool) error {
+// waitOutFailure deals with a passing failure of a stream. It gives nil if reading again may get further.
+func (s *session) waitOutFailure(ctx context.Context, out *sender, err error, staysForMore, moved bool) error {
 	if ctx.Err() != nil || out.flush() != nil {
 		return err
 	}
 	if moved { // the primary drops the dump of a replica that was slow
 		return nil
 	}
-	cause := causeOf(err)
+	cause := stop.CauseOf(err, stop.ForPrimary)
 	lasted := s.entry.fail(cause, err)
 	if lasted >= spillDirTime && stream.NoSpillDir(err) {
 		return stop.At(out.position(), stop.NoSpillDir, err.Error())
 	}
-	if _, away := s.proxy.facts(ctx); away != nil || !waits || lasted >= retryTime {
+	if _, away := s.proxy.facts(ctx); away != nil || !staysForMore || lasted >= retryTime {
 		sleep(ctx, time.Second) // a replica that is dropped comes back at once, and the primary would pay for each try
 		return err
 	}
 	sleep(ctx, min(lasted/4, 5*time.Second))
 	return nil
-}
-
-// causeOf takes a failure that names no cause for a broken connection to the primary.
-func causeOf(err error) stop.Cause {
-	if passing, ok := errors.AsType[*stop.Passing](err); ok {
-		return passing.Cause
-	}
-	return stop.ForPrimary
 }
 
 // pacer keeps a loop from spinning: each round that ends soon after the last is followed by a longer pause.

@@ -33,6 +33,8 @@ type session struct {
 
 	end     context.CancelFunc // for a KILL
 	dumping atomic.Bool
+
+	betweenTransactions bool // the dump is known to stand there, so no round needs to look back
 }
 
 func (p *Proxy) serve(ctx context.Context, socket net.Conn) {

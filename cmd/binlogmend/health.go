@@ -32,7 +32,7 @@ A primary that is away leaves the proxy healthy, since a restart would not help.
 		},
 	}
 	proxy.addFlags(cmd)
-	cmd.Flags().BoolVar(&ready, "ready", false, "also demand that the primary answers (needs http.listen)")
+	cmd.Flags().BoolVar(&ready, "ready", false, "also demand that the primary or the archive can serve (needs http.listen)")
 	return cmd
 }
 

@@ -54,7 +54,7 @@ func TestAFrozenServerFindsOneLoginWaiting(t *testing.T) {
 			briefly(func(ctx context.Context) error { _, err := p.Dump(ctx, testbed.Origin, 0); return err }),
 			briefly(func(ctx context.Context) error { _, err := p.FreshFacts(ctx); return err }),
 		} {
-			if passing, ok := errors.AsType[*stop.Passing](err); !ok || passing.Cause != stop.ForPrimary {
+			if passing, ok := errors.AsType[*stop.Transient](err); !ok || passing.Cause != stop.ForPrimary {
 				t.Errorf("while it is frozen: %v", err)
 			}
 		}

@@ -63,7 +63,7 @@ func (q *dumpQueue) take(ctx context.Context) (*slot, error) {
 			return s, nil
 		case <-ctx.Done():
 			q.release(s)
-			return nil, &stop.Passing{Cause: stop.ForDump, Err: fmt.Errorf("waited for one of limits.dumps: %w", ctx.Err())}
+			return nil, &stop.Transient{Cause: stop.ForDump, Err: fmt.Errorf("waited for one of limits.dumps: %w", ctx.Err())}
 		case <-time.After(pauseTime / 5):
 			q.mu.Lock()
 			q.grant()

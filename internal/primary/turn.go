@@ -99,5 +99,5 @@ func away(err error) error {
 	if err == nil {
 		return nil
 	}
-	return &stop.Passing{Cause: stop.ForPrimary, Err: err}
+	return &stop.Transient{Cause: stop.ForPrimary, Err: err}
 }

@@ -2,6 +2,7 @@ package stop
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -75,11 +76,19 @@ func (w *Waits) Current() (wait Wait, waiting bool) {
 	return wait, true
 }
 
-// Passing is an error that trying again may cure, with what the stream has to wait for meanwhile.
-type Passing struct {
+// Transient is an error that trying again may cure, with what the stream has to wait for meanwhile.
+type Transient struct {
 	Cause Cause
 	Err   error
 }
 
-func (p *Passing) Error() string { return p.Err.Error() }
-func (p *Passing) Unwrap() error { return p.Err }
+func (t *Transient) Error() string { return t.Err.Error() }
+func (t *Transient) Unwrap() error { return t.Err }
+
+// CauseOf gives the cause that an error names, or else the usual one.
+func CauseOf(err error, usual Cause) Cause {
+	if transient, ok := errors.AsType[*Transient](err); ok {
+		return transient.Cause
+	}
+	return usual
+}

@@ -186,7 +186,7 @@ func TestWhatWaitingCannotCureEndsEvenAPatientStream(t *testing.T) {
 	storage := &stream.Storage{Dir: filepath.Join(t.TempDir(), "missing"), SpillLimit: 1 << 30}
 	err := got.drive(t.Context(), stream.Judge{Storage: storage, Patient: true}, binlog.FirstOffset, file)
 	got.mustBe(t, "file", "sound")
-	passing, _ := errors.AsType[*stop.Passing](err)
+	passing, _ := errors.AsType[*stop.Transient](err)
 	if passing == nil || passing.Cause != stop.ForDisk || !errors.Is(err, fs.ErrNotExist) || !stream.NoSpillDir(err) {
 		t.Errorf("with no folder: %v", err)
 	}

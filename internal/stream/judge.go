@@ -182,7 +182,7 @@ func (d *Driver) retry(ctx context.Context, failure error, step func() error) er
 		return err
 	}
 	if d.waitsOut(failure) {
-		defer stop.Waiting(ctx, causeOf(failure), failure.Error())()
+		defer stop.Waiting(ctx, stop.CauseOf(failure, stop.ForSchema), failure.Error())()
 	}
 	for pause := shortest; d.waitsOut(failure); pause = min(2*pause, longest) {
 		select {
@@ -200,11 +200,4 @@ func (d *Driver) retry(ctx context.Context, failure error, step func() error) er
 
 func (d *Driver) waitsOut(err error) bool {
 	return d.judge.Patient && err != nil && !stop.Is(err) && !errors.Is(err, errSpillLimit) && !NoSpillDir(err)
-}
-
-func causeOf(err error) stop.Cause {
-	if passing, ok := errors.AsType[*stop.Passing](err); ok {
-		return passing.Cause
-	}
-	return stop.ForSchema // the disk always names itself
 }

@@ -17,7 +17,7 @@ import (
 var ErrEndOfCopy = fmt.Errorf("the primary is away, and the archive has no more: %w", io.EOF)
 
 // ErrPastCopy is for a replica that has read further than such a copy reaches.
-var ErrPastCopy = &stop.Passing{Cause: stop.ForPrimary, Err: errors.New("the primary is away, and the replica has read more than the archive holds")}
+var ErrPastCopy = &stop.Transient{Cause: stop.ForPrimary, Err: errors.New("the primary is away, and the replica has read more than the archive holds")}
 
 // Source opens Readers on one binlog. It is safe for concurrent use.
 type Source struct {

@@ -56,7 +56,7 @@ func reserve(used *atomic.Int64, n, limit int64) bool {
 var (
 	// errSpillLimit is a transaction that passes the limit by itself.
 	errSpillLimit = errors.New("the transaction is larger than limits.spill allows: raise it, and restart the proxy")
-	errSpillFull  = &stop.Passing{Cause: stop.ForDisk, Err: errors.New("other large transactions fill limits.spill: raise it if this goes on")}
+	errSpillFull  = &stop.Transient{Cause: stop.ForDisk, Err: errors.New("other large transactions fill limits.spill: raise it if this goes on")}
 	errNoSpill    = errors.New("cannot spill a large transaction")
 )
 
@@ -64,7 +64,7 @@ func diskError(err error) error {
 	if err == nil {
 		return nil
 	}
-	return &stop.Passing{Cause: stop.ForDisk, Err: fmt.Errorf("%w: %w; set spill_dir to a writable folder with room", errNoSpill, err)}
+	return &stop.Transient{Cause: stop.ForDisk, Err: fmt.Errorf("%w: %w; set spill_dir to a writable folder with room", errNoSpill, err)}
 }
 
 // NoSpillDir reports whether an error says that spill_dir is missing or may not be written, which waiting does not cure.

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"binlogmend/internal/mysql/sqltext"
 )
 
 // Printable reports whether a terminal shows text as it is, on one line.
@@ -57,7 +59,7 @@ func Statement(sql string) string {
 	var parts []string
 	for run, printable := range runs(sql) {
 		if printable && !strings.Contains(run, `\`) { // whose meaning depends on sql_mode
-			parts = append(parts, "'"+strings.ReplaceAll(run, "'", "''")+"'")
+			parts = append(parts, sqltext.Literal(run))
 		} else {
 			parts = append(parts, fmt.Sprintf("X'%x'", run))
 		}

@@ -54,6 +54,8 @@ func (v *visit) cureTwins(ctx context.Context, m message) (Outcome, error) {
 	}
 	now, err := v.await(ctx, m.at)
 	if err == nil {
+		v.say("While the primary logs these tables under id 0, new twins stop the replica again. " +
+			"End that with the FLUSH lines that 'binlogmend status' prints, or name a witness in the config.")
 		return v.cured(now, "The replica has passed the twins."), nil
 	}
 	v.say("Not cured: %v.", err)

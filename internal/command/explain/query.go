@@ -11,6 +11,7 @@ import (
 
 	"binlogmend/internal/evidence/reading"
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/sqltext"
 	"binlogmend/internal/terminal"
 )
 
@@ -116,7 +117,7 @@ func (c *column) testString(name string, b []byte) string {
 	case len(b) > longest, c.Type == binlog.TypeGeometry:
 		return fmt.Sprintf("MD5(%s) = '%x'", name, md5.Sum(b))
 	case plain && text == string(b):
-		return name + " = '" + strings.ReplaceAll(text, "'", "''") + "'"
+		return name + " = " + sqltext.Literal(text)
 	case c.charset == "":
 		return fmt.Sprintf("%s = X'%X'", name, b)
 	case decoded && (c.charset == "latin1" || strings.HasPrefix(c.charset, "utf8") && !strings.ContainsFunc(text, func(r rune) bool { return r > 0xffff })):

@@ -250,5 +250,5 @@ func (f *database) failure(verb string, err error) error {
 	case !ofSQLite && !ofPath && !ofLink:
 		return err
 	}
-	return &stop.Passing{Cause: stop.ForDisk, Err: fmt.Errorf("cannot %s the decisions in %s: %w%s", verb, f.path, err, fix)}
+	return &stop.Transient{Cause: stop.ForDisk, Err: fmt.Errorf("cannot %s the decisions in %s: %w%s", verb, f.path, err, fix)}
 }

@@ -102,7 +102,7 @@ func TestAFullDiskLosesNothingAndSaysSo(t *testing.T) {
 		}
 		limit(0)
 		err := s.Record(t.Context(), round(2, 5000))
-		if passing, ok := errors.AsType[*stop.Passing](err); !ok || passing.Cause != stop.ForDisk || !strings.Contains(err.Error(), "with room") {
+		if passing, ok := errors.AsType[*stop.Transient](err); !ok || passing.Cause != stop.ForDisk || !strings.Contains(err.Error(), "with room") {
 			t.Errorf("a record gives %v", err)
 		}
 		if find(t, s, first[3].Key) == nil {

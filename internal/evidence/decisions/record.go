@@ -17,7 +17,7 @@ import (
 )
 
 // Record keeps all of the decisions or none, and returns when they are on the disk. With none it shows
-// that the store can be written. A disk that refuses is a *stop.Passing, and a contradiction a *Conflict.
+// that the store can be written. A disk that refuses is a *stop.Transient, and a contradiction a *Conflict.
 func (s *Store) Record(ctx context.Context, decisions []reading.Decision) error {
 	s.recording.Lock()
 	defer s.recording.Unlock()

@@ -79,7 +79,7 @@ func (w *Evidence) beginFile(at binlog.Position, f *binlog.Format) {
 	}
 }
 
-// Narrow removes the readings that the schema rules out. An error is a *stop.Passing.
+// Narrow removes the readings that the schema rules out. An error is a *stop.Transient.
 func (w *Evidence) Narrow(ctx context.Context, s *reading.Statement) error {
 	if w.catalog.off.Load() {
 		proof.Lacking(s, "schema_evidence is off")
@@ -97,7 +97,7 @@ func (w *Evidence) Narrow(ctx context.Context, s *reading.Statement) error {
 		done()
 	}
 	if err != nil {
-		return &stop.Passing{Cause: stop.ForSchema, Err: fmt.Errorf("read the schema for the statement at %s: %w", at, err)}
+		return &stop.Transient{Cause: stop.ForSchema, Err: fmt.Errorf("read the schema for the statement at %s: %w", at, err)}
 	}
 	return nil
 }

@@ -74,7 +74,7 @@ func TestAnAbsentPrimaryIsAWait(t *testing.T) {
 	s.play(addsKey + " | twins")
 	s.SetFull(true)
 	err := r.read(t.Context())
-	if passing, ok := errors.AsType[*stop.Passing](err); !ok || passing.Cause != stop.ForSchema || !strings.Contains(err.Error(), "Too many connections") || stop.Is(err) {
+	if passing, ok := errors.AsType[*stop.Transient](err); !ok || passing.Cause != stop.ForSchema || !strings.Contains(err.Error(), "Too many connections") || stop.Is(err) {
 		t.Fatalf("got %v", err)
 	}
 }

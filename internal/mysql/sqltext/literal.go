@@ -7,3 +7,8 @@ var literalEscaper = strings.NewReplacer(`'`, `''`, `\`, `\\`, "\x00", `\0`, "\n
 
 // Literal quotes text as a string, on one line.
 func Literal(text string) string { return "'" + literalEscaper.Replace(text) + "'" }
+
+var likeEscaper = strings.NewReplacer(`\`, `\\`, `%`, `\%`, `_`, `\_`)
+
+// EscapeLike gives the LIKE pattern that matches only this text.
+func EscapeLike(text string) string { return likeEscaper.Replace(text) }

@@ -82,7 +82,9 @@ func TestQuietTablesAreForgotten(t *testing.T) {
 		if second%2999 == 0 {
 			a.sawZero(shop(fmt.Sprint(second)), offset(10*second))
 			synctest.Wait()
+			a.mu.Lock()
 			known = append(known, len(a.tables))
+			a.mu.Unlock()
 		}
 	})
 	if !slices.Equal(known, []int{1, 1}) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -83,8 +82,6 @@ func lock(ctx context.Context, c *primary.Session, table binlog.TableName) error
 	return err
 }
 
-var likeEscaper = strings.NewReplacer(`\`, `\\`, `%`, `\%`, `_`, `\_`)
-
 func (h *Healer) awaitIdle(ctx context.Context, c *primary.Session, table binlog.TableName) error {
 	// SHOW OPEN TABLES silently leaves out what the account may not read.
 	_, err := h.query(ctx, c, "SHOW COLUMNS FROM "+table.Quoted())
@@ -97,7 +94,7 @@ func (h *Healer) awaitIdle(ctx context.Context, c *primary.Session, table binlog
 		return err
 	}
 	// With WHERE, MySQL 5.1 compares all open tables with each other, while no other query can open one.
-	show := "SHOW OPEN TABLES FROM " + binlog.QuoteName(table.Database) + " LIKE " + sqltext.Literal(likeEscaper.Replace(table.Name))
+	show := "SHOW OPEN TABLES FROM " + binlog.QuoteName(table.Database) + " LIKE " + sqltext.Literal(sqltext.EscapeLike(table.Name))
 	for began := time.Now(); time.Since(began) < idleTime; {
 		asked := time.Now()
 		open, err := h.query(ctx, c, show)

@@ -150,5 +150,5 @@ func away(err error) error {
 	if err == nil || stop.Is(err) {
 		return err
 	}
-	return &stop.Passing{Cause: stop.ForPrimary, Err: err}
+	return &stop.Transient{Cause: stop.ForPrimary, Err: err}
 }
