@@ -106,7 +106,12 @@ func (d *demo) start(ctx context.Context, o Options, log *slog.Logger) (err erro
 		return err
 	}
 	d.toProxy = wire.Target{Address: reachable(d.replicas.Addr()).String(), User: login, Password: login}
-	d.servers.Go(func() error { return p.Serve(ctx, d.replicas, d.web) })
+	d.servers.Go(func() error {
+		if err := p.Serve(ctx, d.replicas, d.web); ctx.Err() == nil { // else it may only have found its listeners closed
+			return err
+		}
+		return nil
+	})
 	return nil
 }
 
