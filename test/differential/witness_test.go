@@ -15,6 +15,7 @@ import (
 
 	"binlogmend/internal/monitor"
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/stop"
 	"binlogmend/test/testbed"
 )
 
@@ -221,7 +222,8 @@ func (r *witnessRun) live(w *world) {
 // awaitEnd returns when the replica has applied everything, or has failed. It waits for as long as that gets on.
 func (r *witnessRun) awaitEnd(end binlog.Position) testbed.Status {
 	isOver := func(s testbed.Status) bool {
-		return s.Executed.Compare(end) >= 0 || s.SQLErrno != 0 || s.IOErrno == relayLogFailure
+		lacksAMap := strings.Contains(s.IOError, stop.NoMap.Code()) // as the server logged it, so sparing it is no way on
+		return s.Executed.Compare(end) >= 0 || s.SQLErrno != 0 || s.IOErrno == relayLogFailure || lacksAMap
 	}
 	status := r.replica.MustStatus(r.t)
 	for !isOver(status) {
@@ -260,6 +262,9 @@ func (r *witnessRun) overcomeStop() {
 		return
 	}
 	last := r.lastStop()
+	if last.Code == stop.NoMap.Code() {
+		return
+	}
 	at, err := binlog.ParsePosition(last.Position)
 	testbed.Must(r.t, err)
 	for _, s := range r.statementsIn(at.File) {
