@@ -84,7 +84,7 @@ func countTwinsEvents(b *testing.B, address string, want int) error {
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
+	defer func() { _ = conn.Close() }()
 	if _, err := conn.Execute("SET @master_binlog_checksum = 'NONE'"); err != nil {
 		return err
 	}

@@ -88,6 +88,7 @@ func measureBacklog(b *testing.B, c twinsCase) {
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(time.Since(began).Seconds(), "s")
 	b.ReportMetric((settle.ProcessState.UserTime() + settle.ProcessState.SystemTime()).Seconds(), "s-CPU")
+	// Linux starts a child's peak at its parent's, so run no larger benchmark before this one.
 	b.ReportMetric(float64(settle.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)*1024/1e6, "MB")
 }
 
