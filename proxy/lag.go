@@ -61,6 +61,15 @@ func (t timeline) passed(at binlog.Position) (since time.Time, behind bool) {
 	return t[i].time, true
 }
 
+// beganAnewUnder reports whether the binlog has gone back since a replica last moved, and is still short of it.
+func (t timeline) beganAnewUnder(p progress) bool {
+	if len(t) == 0 {
+		return false
+	}
+	end := t[len(t)-1].end
+	return t[0].time.After(p.moved) && end.SameSeries(p.at) && end.Compare(p.at) < 0
+}
+
 // outlook is what all replicas' lags and waits are measured against at one moment.
 type outlook struct {
 	now     time.Time
@@ -117,6 +126,9 @@ func (o outlook) waitOf(p progress, behindSince time.Time, behind bool) stop.Wai
 		return shared
 	case o.primary.Cause != "":
 		return o.primary
+	case o.ends.beganAnewUnder(p) && o.lasts(o.ends[0].time):
+		return stop.Wait{Cause: stop.ForPrimary, Since: o.ends[0].time,
+			Detail: "the primary's binlog now ends before this replica's position, as after RESET MASTER"}
 	case !behind || !o.lasts(behindSince):
 		return stop.Wait{}
 	}

@@ -25,11 +25,12 @@ func TestLagAndCause(t *testing.T) {
 		lag           float64
 		cause         stop.Cause
 	}{
-		"has all":                   {state: monitor.Live, p: progress{at: offset(300), moved: ago(50)}},
-		"past the last poll":        {state: monitor.Live, p: progress{at: offset(400), moved: ago(50)}},
-		"a moment behind":           {state: monitor.Live, p: progress{at: offset(200), moved: ago(19)}, lag: 1},
-		"behind for no known cause": {state: monitor.Live, p: progress{at: offset(100), moved: ago(50)}, lag: 20, cause: stop.ForOther},
-		"catching up":               {state: monitor.CatchingUp, p: progress{at: offset(4), moved: now, sending: ago(900)}, lag: 900},
+		"has all":                    {state: monitor.Live, p: progress{at: offset(300), moved: ago(50)}},
+		"past the last poll":         {state: monitor.Live, p: progress{at: offset(400), moved: ago(50)}},
+		"in a binlog that was reset": {state: monitor.Live, p: progress{at: offset(400), moved: ago(70)}, lag: 60, cause: stop.ForPrimary},
+		"a moment behind":            {state: monitor.Live, p: progress{at: offset(200), moved: ago(19)}, lag: 1},
+		"behind for no known cause":  {state: monitor.Live, p: progress{at: offset(100), moved: ago(50)}, lag: 20, cause: stop.ForOther},
+		"catching up":                {state: monitor.CatchingUp, p: progress{at: offset(4), moved: now, sending: ago(900)}, lag: 900},
 		"its feed waits": {state: monitor.Live, p: progress{at: offset(100), moved: ago(50)},
 			feed: wait(stop.ForSchema, 19), lag: 20, cause: stop.ForSchema},
 		"its feed tries again": {state: monitor.Live, p: progress{at: offset(100), moved: ago(50)},
