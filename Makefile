@@ -22,9 +22,10 @@ test-tools: test-deps
 	@scripts/tool-deps.sh
 	BINLOGMEND_TOOLS=required go test -count=1 $(if $(RACE),-race) $(ARGS) ./test/tools
 
+# The linter's cache holds absolute paths, so a shared one reports findings in other checkouts' files.
 lint:
 	@scripts/lint-deps.sh
-	"$(BINLOGMEND_CACHE)/lint/bin/golangci-lint" run $(ARGS) $(PKG)
+	GOLANGCI_LINT_CACHE="$(CURDIR)/bin/lint-cache" "$(BINLOGMEND_CACHE)/lint/bin/golangci-lint" run $(ARGS) $(PKG)
 
 vet:
 	go vet $(PKG)

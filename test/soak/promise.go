@@ -80,7 +80,7 @@ func (g *rig) lookForStalls(ctx context.Context, p *proxy, seen *stalls) error {
 	m, _ := p.scrape() // before the status: a wait that is in that has not ended before this
 	status, err := monitor.Fetch(ctx, p.http)
 	if err != nil || len(m) == 0 {
-		return nil //nolint:nilerr // a proxy that is down serves no replica
+		return nil // a proxy that is down serves no replica
 	}
 	for _, r := range seen.overdue(status, end, now) {
 		if err := unexplained(r, m, p.Log()); err != nil && !g.movesOn(ctx, p, r) {

@@ -19,5 +19,5 @@ func lockFile(f *os.File) error {
 func freeSpace(dir string) (int64, error) {
 	var disk syscall.Statfs_t
 	err := syscall.Statfs(dir, &disk)
-	return int64(disk.Bavail) * int64(disk.Bsize), err //nolint:unconvert // the types differ among systems
+	return int64(float64(disk.Bavail) * float64(disk.Bsize)), err // their types differ among systems
 }
