@@ -20,17 +20,17 @@ import (
 type reply struct {
 	table   wire.Table
 	refusal *mysql.MyError
-	standing
+	validity
 }
 
-// standing says whether a reply holds for an account with queries: true. For any other, it always does.
-type standing byte
+// validity says whether a reply holds for an account with queries: true. For any other, it always does.
+type validity byte
 
 const (
-	unsure  standing = iota // only the primary knows
-	setting                 // it changes the session, so the primary must hear it, if only later
-	fresh                   // it holds until the client has a session on the primary, which may differ
-	final                   // it is about the proxy or the dump, and never goes to the primary
+	askPrimary     validity = iota // only the primary knows
+	alsoForPrimary                 // it changes the session, so the primary must hear it, if only later
+	untilSession                   // it holds until the client has a session on the primary, which may differ
+	always                         // it is about the proxy or the dump, and never goes to the primary
 )
 
 const queriesHint = "to pass the rest on to the primary, set queries: true on this account in binlogmend's config"
@@ -40,7 +40,7 @@ var notOurs = reply{refusal: mysql.NewError(mysql.ER_NOT_SUPPORTED_YET, "binlogm
 // answer replies to the statements that need nothing but the primary's facts.
 func (h *handshake) answer(text string) reply {
 	if isSetNames(text) {
-		return reply{standing: setting}
+		return reply{validity: alsoForPrimary}
 	}
 	switch statement := h.parse(text).(type) {
 	case *ast.SelectStmt:

@@ -38,7 +38,7 @@ func (s *session) masterStatus(ctx context.Context) reply {
 	if end.File != "" {
 		table.Rows = [][]string{row}
 	}
-	return reply{table: table, standing: final}
+	return reply{table: table, validity: always}
 }
 
 // binaryLogs answers SHOW BINARY LOGS with all that a dump can ask for: what only the archive still has, then the primary's files.
@@ -58,7 +58,7 @@ func (s *session) binaryLogs(ctx context.Context) reply {
 	for _, file := range slices.Concat(purged, files) {
 		table.Rows = append(table.Rows, []string{file.Name, strconv.FormatUint(file.Size, 10)})
 	}
-	return reply{table: table, standing: final}
+	return reply{table: table, validity: always}
 }
 
 // filesWithoutSuper serves where the primary's own list needs SUPER, as before 5.1.64. A dump with no name shows

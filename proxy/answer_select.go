@@ -63,9 +63,9 @@ func (h *handshake) answerSelect(s *ast.SelectStmt) reply {
 		table.Rows = [][]string{row}
 	}
 	if e.ofProxy && !e.ofSession {
-		return reply{table: table, standing: final}
+		return reply{table: table, validity: always}
 	}
-	return reply{table: table, standing: fresh}
+	return reply{table: table, validity: untilSession}
 }
 
 // selectsOneRow reports whether a SELECT has no clause but a LIMIT, and whether that leaves its row.
@@ -175,7 +175,7 @@ func (e *evaluation) arithmetic(operator opcode.Op, left, right value) value {
 
 func (e *evaluation) call(f *ast.FuncCallExpr) value {
 	if f.FnName.L == "binlog_gtid_pos" && e.asked.clock { // a MariaDB replica asks it of its own position, which may lie in a detour
-		return e.fail(reply{refusal: mysql.NewError(mysql.ER_NOT_SUPPORTED_YET, "binlogmend knows no GTID positions"), standing: final})
+		return e.fail(reply{refusal: mysql.NewError(mysql.ER_NOT_SUPPORTED_YET, "binlogmend knows no GTID positions"), validity: always})
 	}
 	if len(f.Args) > 0 || f.Schema.O != "" {
 		return e.fail(notOurs)

@@ -25,12 +25,12 @@ func (h *handshake) answerShow(s *ast.ShowStmt) reply {
 	if s.Tp != ast.ShowVariables || !understood {
 		return notOurs
 	}
-	r := reply{table: wire.TextTable([]string{"Variable_name", "Value"}), standing: final}
+	r := reply{table: wire.TextTable([]string{"Variable_name", "Value"}), validity: always}
 	for _, pattern := range patterns {
 		name := strings.ToLower(strings.ReplaceAll(pattern, `\`, ""))
-		r.standing = min(r.standing, h.variableStanding(name))
+		r.validity = min(r.validity, h.variableValidity(name))
 		if strings.Contains(pattern, "%") {
-			r.standing = unsure
+			r.validity = askPrimary
 		}
 		h.asked.serverID = h.asked.serverID || name == "server_id" && len(patterns) == 1
 		h.asked.other = h.asked.other || name == "binlog_checksum" // as change-capture clients do

@@ -35,15 +35,15 @@ var (
 	flagVariables = map[string]bool{"log_bin": true, "read_only": true}
 )
 
-// variableStanding is that of an answer about one server variable. Semi-sync is hidden, since no dump here has it.
-func (h *handshake) variableStanding(name string) standing {
+// variableValidity is that of an answer about one server variable. Semi-sync is hidden, since no dump here has it.
+func (h *handshake) variableValidity(name string) validity {
 	if strings.HasPrefix(name, "rpl_semi_sync_") || name == "port" {
-		return final
+		return always
 	}
 	if _, known := h.facts.Variables[name]; known || slices.Contains(newerVariables, name) {
-		return fresh
+		return untilSession
 	}
-	return unsure
+	return askPrimary
 }
 
 // shown is a variable as a session on the primary would show it. The port is the proxy's: tools compare it with Master_Port.
@@ -88,7 +88,7 @@ func (e *evaluation) variable(v *ast.VariableExpr) value {
 	if !exists {
 		return e.fail(e.unknownVariable(name))
 	}
-	if e.variableStanding(name) == final {
+	if e.variableValidity(name) == always {
 		e.ofProxy = true
 	} else {
 		e.ofSession = true
@@ -126,8 +126,8 @@ func (e *evaluation) proxyVariable(name string) (v value, is bool) {
 
 // unknownVariable is what replicas expect of an old primary, and how they learn that there is no semi-sync.
 func (h *handshake) unknownVariable(name string) reply {
-	r := reply{refusal: mysql.NewDefaultError(mysql.ER_UNKNOWN_SYSTEM_VARIABLE, name), standing: h.variableStanding(name)}
-	if r.standing == unsure {
+	r := reply{refusal: mysql.NewDefaultError(mysql.ER_UNKNOWN_SYSTEM_VARIABLE, name), validity: h.variableValidity(name)}
+	if r.validity == askPrimary {
 		r.refusal.Message += ": binlogmend knows only some; " + queriesHint
 	}
 	return r
@@ -144,7 +144,7 @@ func (e *evaluation) userVariable(name string) value {
 		return value{e.checksum, wire.Text}
 	}
 	if isChecksum && e.mayBeAServer() {
-		return e.fail(reply{refusal: errHalfHandshake, standing: final})
+		return e.fail(reply{refusal: errHalfHandshake, validity: always})
 	}
 	if v, set := e.userVariables[name]; set {
 		return v
@@ -164,7 +164,7 @@ func (h *handshake) answerSet(s *ast.SetStmt) reply {
 		case e.failure != nil:
 			return notOurs
 		case ofSession && name == "skip_replication": // MariaDB then filters on its own side
-			return reply{refusal: mysql.NewDefaultError(mysql.ER_UNKNOWN_SYSTEM_VARIABLE, name), standing: final}
+			return reply{refusal: mysql.NewDefaultError(mysql.ER_UNKNOWN_SYSTEM_VARIABLE, name), validity: always}
 		case ofSession && isSetting(name, to):
 			settings[name] = to
 		case !assignment.IsSystem && slices.Contains(replicaVariables, name) && next.setUpDump(name, to.text):
@@ -176,9 +176,9 @@ func (h *handshake) answerSet(s *ast.SetStmt) reply {
 	*h = next
 	h.userVariables, h.settings = merged(h.userVariables, variables), merged(h.settings, settings)
 	if len(settings) > 0 {
-		return reply{standing: setting}
+		return reply{validity: alsoForPrimary}
 	}
-	return reply{standing: final}
+	return reply{validity: always}
 }
 
 func isSetting(name string, to value) bool {

@@ -19,8 +19,9 @@ import (
 	"binlogmend/internal/stream/archive"
 )
 
-// factsOrArchived asks the primary, and makes do with what the archive remembers if it is away or frozen.
-func (p *Proxy) factsOrArchived(ctx context.Context) (*primary.Facts, error) {
+// facts is what replicas are told of the primary. Without them, none can be served.
+// If the primary is away or frozen, they are what the archive remembers.
+func (p *Proxy) facts(ctx context.Context) (*primary.Facts, error) {
 	const patience = time.Second
 	archived := p.setup.ArchivedFacts()
 	if archived == nil {

@@ -66,7 +66,7 @@ func (s *session) serveCommand(ctx context.Context, code byte, payload []byte) e
 	if own.refusal == errHalfHandshake {
 		return errHalfHandshake
 	}
-	holds := own.standing == final || own.standing == fresh && !s.guest.isOpen()
+	holds := own.validity == always || own.validity == untilSession && !s.guest.isOpen()
 	if !holds && s.guest.allowed {
 		return s.pass(ctx, code, payload, own)
 	}
@@ -86,9 +86,9 @@ func (s *session) replyTo(ctx context.Context, code byte, payload []byte) reply 
 	case code == mysql.COM_QUERY:
 		return s.replyToQuery(ctx, string(payload))
 	case code == mysql.COM_PING:
-		return reply{standing: fresh}
+		return reply{validity: untilSession}
 	case code == mysql.COM_REGISTER_SLAVE:
-		return reply{standing: final}
+		return reply{validity: always}
 	case code == mysql.COM_INIT_DB:
 		s.login.database = string(payload)
 		return reply{}
@@ -100,7 +100,7 @@ func (s *session) replyTo(ctx context.Context, code byte, payload []byte) reply 
 	return unknownCommand
 }
 
-var unknownCommand = reply{refusal: mysql.NewError(mysql.ER_UNKNOWN_COM_ERROR, "binlogmend does not know this command"), standing: final}
+var unknownCommand = reply{refusal: mysql.NewError(mysql.ER_UNKNOWN_COM_ERROR, "binlogmend does not know this command"), validity: always}
 
 func (s *session) replyToQuery(ctx context.Context, text string) reply {
 	s.proxy.sessions.statements.Add(1)
@@ -126,7 +126,7 @@ func (s *session) pass(ctx context.Context, code byte, payload []byte, own reply
 		return s.send(unknownCommand)
 	}
 	if err := s.guest.open(ctx); err != nil {
-		if own.standing == setting && s.guest.postpone(string(payload)) {
+		if own.validity == alsoForPrimary && s.guest.postpone(string(payload)) {
 			return s.send(own)
 		}
 		return s.send(reply{refusal: s.guestRefused(err)})

@@ -94,15 +94,15 @@ func (s *session) kill(ctx context.Context, id uint64, queryOnly bool) reply {
 	target := s.proxy.sessions.find(uint32(id))
 	switch {
 	case target == nil:
-		return reply{refusal: unknown, standing: final}
+		return reply{refusal: unknown, validity: always}
 	case target.account.User != s.account.User:
-		return reply{refusal: mysql.NewError(mysql.ER_KILL_DENIED_ERROR, fmt.Sprintf("You are not owner of thread %d", id)), standing: final}
+		return reply{refusal: mysql.NewError(mysql.ER_KILL_DENIED_ERROR, fmt.Sprintf("You are not owner of thread %d", id)), validity: always}
 	case !queryOnly || target.dumping.Load():
 		target.end()
 	case target != s:
 		if err := target.guest.killQuery(ctx); err != nil {
-			return reply{refusal: primaryFailed(err).refusal, standing: final}
+			return reply{refusal: primaryFailed(err).refusal, validity: always}
 		}
 	}
-	return reply{standing: final}
+	return reply{validity: always}
 }

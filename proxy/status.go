@@ -6,12 +6,8 @@ import (
 
 	"binlogmend/internal/monitor"
 	"binlogmend/internal/mysql/binlog"
-	"binlogmend/internal/primary"
 	"binlogmend/internal/stop"
 )
-
-// facts is what replicas are told of the primary. Without them, none can be served.
-func (p *Proxy) facts(ctx context.Context) (*primary.Facts, error) { return p.factsOrArchived(ctx) }
 
 func (p *Proxy) outlook() outlook {
 	o := p.health.outlook(time.Now())

@@ -18,46 +18,46 @@ type obstacle struct {
 }
 
 // bug deals with a replica that stands before a damaged transaction.
-func (v *visit) bug(ctx context.Context, tx *transaction) (Outcome, error) {
+func (ex *examination) bug(ctx context.Context, tx *transaction) (Outcome, error) {
 	// After error 1610, opening a table can crash the server.
 	var partial []partialTable
-	if !v.sawCorruptEvent() {
+	if !ex.sawCorruptEvent() {
 		var err error
-		partial, err = v.partialTables(ctx, tx)
+		partial, err = ex.partialTables(ctx, tx)
 		if err != nil {
 			return Failed, fmt.Errorf("look up the engines of the transaction's tables: %w", err)
 		}
 	}
-	if why := v.otherCause(tx, partial); why != "" {
-		v.unrelated("The statement at %s is damaged by that bug, but %s.", tx.damage.at, why)
-		v.adviseOnDrift(ctx, tx)
+	if why := ex.otherCause(tx, partial); why != "" {
+		ex.unrelated("The statement at %s is damaged by that bug, but %s.", tx.damage.at, why)
+		ex.adviseOnDrift(ctx, tx)
 		return Unrelated, nil
 	}
 	if d := tx.damage; d.tables == nil {
-		v.say("Cause: bug #56226. The rows at %s have no Table_map (read from %s).", d.at, tx.source)
+		ex.say("Cause: bug #56226. The rows at %s have no Table_map (read from %s).", d.at, tx.source)
 	} else {
-		v.say("Cause: bug #56226. The statement at %s logs %s under one table id, %d (read from %s).", d.at, list(d.tables), d.id, tx.source)
+		ex.say("Cause: bug #56226. The statement at %s logs %s under one table id, %d (read from %s).", d.at, list(d.tables), d.id, tx.source)
 	}
-	outcome, err := v.cureBug(ctx, tx, partial)
+	outcome, err := ex.cureBug(ctx, tx, partial)
 	if tables := tx.damage.tables; tables != nil && err == nil {
-		v.say("Earlier statements on these tables may have been applied wrongly, with no error. Once the replica has caught up, compare them:")
-		v.printToolkit(tables)
+		ex.say("Earlier statements on these tables may have been applied wrongly, with no error. Once the replica has caught up, compare them:")
+		ex.printToolkit(tables)
 	}
 	return outcome, err
 }
 
-func (v *visit) cureBug(ctx context.Context, tx *transaction, partial []partialTable) (Outcome, error) {
-	obstacles, err := v.checkRepair(ctx, tx, partial)
+func (ex *examination) cureBug(ctx context.Context, tx *transaction, partial []partialTable) (Outcome, error) {
+	obstacles, err := ex.checkRepair(ctx, tx, partial)
 	if err != nil {
 		return Failed, err
 	}
-	if len(obstacles) == 1 && obstacles[0].twins && v.maySettle() {
-		decided, err := v.settle(ctx, tx.damage.at)
+	if len(obstacles) == 1 && obstacles[0].twins && ex.maySettle() {
+		decided, err := ex.settle(ctx, tx.damage.at)
 		if err != nil {
 			return Refused, err
 		}
 		if decided {
-			return v.cureBug(ctx, tx, partial)
+			return ex.cureBug(ctx, tx, partial)
 		}
 	}
 	for _, o := range obstacles {
@@ -71,22 +71,22 @@ func (v *visit) cureBug(ctx context.Context, tx *transaction, partial []partialT
 	}
 	switch {
 	case len(obstacles) > 0:
-		return v.notRepaired(), nil
-	case v.Proxy == "":
-		v.say("Cure: start 'binlogmend serve' for this primary, and run doctor again with --repair --proxy HOST:PORT.")
-		return v.notRepaired(), nil
-	case !v.Repair:
-		v.say("Cure: run doctor again with --repair. It will run:")
-		v.printRepair(ctx, v.status.executed, "")
-		return v.notRepaired(), nil
+		return ex.notRepaired(), nil
+	case ex.Proxy == "":
+		ex.say("Cure: start 'binlogmend serve' for this primary, and run doctor again with --repair --proxy HOST:PORT.")
+		return ex.notRepaired(), nil
+	case !ex.Repair:
+		ex.say("Cure: run doctor again with --repair. It will run:")
+		ex.printRepair(ctx, ex.status.executed, "")
+		return ex.notRepaired(), nil
 	}
-	return v.repoint(ctx, tx)
+	return ex.repoint(ctx, tx)
 }
 
 // otherCause says why the error is not the damage's doing, or gives "".
-func (v *visit) otherCause(tx *transaction, partial []partialTable) string {
-	t := v.status.sql
-	if !t.failed() || v.sawCorruptEvent() {
+func (ex *examination) otherCause(tx *transaction, partial []partialTable) string {
+	t := ex.status.sql
+	if !t.failed() || ex.sawCorruptEvent() {
 		return ""
 	}
 	end32, located := t.failedEvent()
@@ -94,7 +94,7 @@ func (v *visit) otherCause(tx *transaction, partial []partialTable) string {
 	switch {
 	case !t.mayBeTheBug(), t.errno == mysql.ER_SLAVE_FATAL_ERROR && tx.damage.tables == nil: // which is for maps that clash
 		return "the damage does not give this error"
-	case tx.fromPrimary && (v.status.master() == v.Proxy || located && end > tx.damage.at.Offset && v.stopsAtMaps(tx)):
+	case tx.fromPrimary && (ex.status.master() == ex.Proxy || located && end > tx.damage.at.Offset && ex.stopsAtMaps(tx)):
 		return "the replica got it mended, through a proxy"
 	case !located, end > tx.misled:
 		return ""
@@ -108,64 +108,64 @@ func (v *visit) otherCause(tx *transaction, partial []partialTable) string {
 }
 
 // stopsAtMaps reports whether the replica is sure to apply no row of the damaged statement.
-func (v *visit) stopsAtMaps(tx *transaction) bool {
-	return !v.replica.hasBug() && !v.status.filters() && tx.damage.tables != nil
+func (ex *examination) stopsAtMaps(tx *transaction) bool {
+	return !ex.replica.hasBug() && !ex.status.filters() && tx.damage.tables != nil
 }
 
 // checkRepair prints each condition of a repair, and gives those that do not hold.
-func (v *visit) checkRepair(ctx context.Context, tx *transaction, partial []partialTable) ([]*obstacle, error) {
+func (ex *examination) checkRepair(ctx context.Context, tx *transaction, partial []partialTable) ([]*obstacle, error) {
 	var obstacles []*obstacle
 	tick := func(o *obstacle, good string) {
 		if o != nil {
 			obstacles = append(obstacles, o)
-			v.item("NO", "%s", o.text)
+			ex.item("NO", "%s", o.text)
 		} else if good != "" {
-			v.item("ok", "%s", good)
+			ex.item("ok", "%s", good)
 		}
 	}
-	if v.Proxy == "" {
-		v.item("?", "No --proxy was given, so none was asked for %s.", v.status.executed)
+	if ex.Proxy == "" {
+		ex.item("?", "No --proxy was given, so none was asked for %s.", ex.status.executed)
 	} else {
-		v.checkProxy(ctx, tx, tick)
+		ex.checkProxy(ctx, tx, tick)
 	}
-	tick(v.checkRefusal(), "")
-	restart, err := v.checkRestart(ctx, tx, len(partial) > 0)
+	tick(ex.checkRefusal(), "")
+	restart, err := ex.checkRestart(ctx, tx, len(partial) > 0)
 	if err != nil {
 		return nil, err
 	}
 	tick(restart, "The replica needs no restart.")
-	if v.sawCorruptEvent() {
-		v.item("?", "The tables' engines are looked up after the restart.")
+	if ex.sawCorruptEvent() {
+		ex.item("?", "The tables' engines are looked up after the restart.")
 	} else {
-		tick(v.checkPartial(tx, partial))
+		tick(ex.checkPartial(tx, partial))
 	}
-	tick(v.checkStart(), "")
+	tick(ex.checkStart(), "")
 	return obstacles, nil
 }
 
-func (v *visit) sawCorruptEvent() bool {
-	t := v.status.sql
-	return (v.replica.version() < 50500 || v.replica.hasBug()) && (t.errno == mysql.ER_SLAVE_CORRUPT_EVENT || strings.Contains(t.message, "Error_code: 1610;"))
+func (ex *examination) sawCorruptEvent() bool {
+	t := ex.status.sql
+	return (ex.replica.version() < 50500 || ex.replica.hasBug()) && (t.errno == mysql.ER_SLAVE_CORRUPT_EVENT || strings.Contains(t.message, "Error_code: 1610;"))
 }
 
 // checkRestart looks for any sign that an old server has overrun a buffer on the
 // damaged rows. It keeps only its last error, and no record of a crash.
-func (v *visit) checkRestart(ctx context.Context, tx *transaction, keepsRows bool) (*obstacle, error) {
+func (ex *examination) checkRestart(ctx context.Context, tx *transaction, keepsRows bool) (*obstacle, error) {
 	why := "The replica saw error 1610"
-	if !v.sawCorruptEvent() {
-		if !v.replica.hasBug() {
+	if !ex.sawCorruptEvent() {
+		if !ex.replica.hasBug() {
 			return nil, nil
 		}
-		counts, err := v.replica.pairs(ctx, "SHOW GLOBAL STATUS")
+		counts, err := ex.replica.pairs(ctx, "SHOW GLOBAL STATUS")
 		if err != nil {
 			return nil, err
 		}
-		now, err := v.replica.value(ctx, "SELECT UNIX_TIMESTAMP()")
+		now, err := ex.replica.value(ctx, "SELECT UNIX_TIMESTAMP()")
 		if err != nil {
 			return nil, err
 		}
 		restarted := number(now)-number(counts["uptime"]) >= uint64(tx.last.Timestamp())
-		switch failed, starts := v.status.sql.failed(), number(counts["com_slave_start"]); {
+		switch failed, starts := ex.status.sql.failed(), number(counts["com_slave_start"]); {
 		case failed && restarted && starts == 0:
 			why = "The replica has been restarted, perhaps after a crash, and ran the damaged statement as it came up"
 		case failed && keepsRows:
@@ -177,6 +177,6 @@ func (v *visit) checkRestart(ctx context.Context, tx *transaction, keepsRows boo
 		}
 	}
 	return &obstacle{text: why + ", so its memory may be corrupt.", advise: func() {
-		v.say("Restart mysqld with --skip-slave-start, and run doctor again. A plain restart would replay the damaged statement.")
+		ex.say("Restart mysqld with --skip-slave-start, and run doctor again. A plain restart would replay the damaged statement.")
 	}}, nil
 }

@@ -20,8 +20,8 @@ func TestError1610AsksForARestartOf51(t *testing.T) {
 		{"5.7.20", thread{errno: 1610, message: inText}, false},
 		{"10.11.6-MariaDB", thread{errno: 1610}, false},
 	} {
-		v := &visit{report: &report{out: io.Discard}, replica: &replica{variables: map[string]string{"version": c.version}}, status: status{sql: c.sql}}
-		if o, err := v.checkRestart(t.Context(), nil, false); err != nil || (o != nil) != c.restart {
+		ex := &examination{report: &report{out: io.Discard}, replica: &replica{variables: map[string]string{"version": c.version}}, status: status{sql: c.sql}}
+		if o, err := ex.checkRestart(t.Context(), nil, false); err != nil || (o != nil) != c.restart {
 			t.Errorf("%s with error %d: got %v, %v", c.version, c.sql.errno, o, err)
 		}
 	}

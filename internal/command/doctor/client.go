@@ -8,14 +8,14 @@ import (
 )
 
 // client is the mysql command that reaches the replica as doctor does.
-func (v *visit) client() string {
-	command := "mysql -u " + terminal.ShellWord(v.Replica.User)
-	if v.Replica.Password != "" {
+func (ex *examination) client() string {
+	command := "mysql -u " + terminal.ShellWord(ex.Replica.User)
+	if ex.Replica.Password != "" {
 		command += " -p"
 	}
-	host, port, err := net.SplitHostPort(v.Replica.Address)
-	if err != nil || strings.Contains(v.Replica.Address, "/") {
-		return command + " --protocol=socket -S " + terminal.ShellWord(v.Replica.Address)
+	host, port, err := net.SplitHostPort(ex.Replica.Address)
+	if err != nil || strings.Contains(ex.Replica.Address, "/") {
+		return command + " --protocol=socket -S " + terminal.ShellWord(ex.Replica.Address)
 	}
 	return command + " --protocol=tcp -h " + terminal.ShellWord(host) + " -P " + port
 }

@@ -11,8 +11,8 @@ import (
 var queryInError = regexp.MustCompile(`(?s)Default database: '(.*?)'\. Query: '(.*)`)
 
 // failedCreate gives the table of the CREATE TABLE on which the SQL thread failed, if it did.
-func (v *visit) failedCreate(tx *transaction) (binlog.TableName, bool) {
-	m := queryInError.FindStringSubmatch(v.status.sql.message)
+func (ex *examination) failedCreate(tx *transaction) (binlog.TableName, bool) {
+	m := queryInError.FindStringSubmatch(ex.status.sql.message)
 	if m == nil {
 		return binlog.TableName{}, false
 	}
@@ -24,7 +24,7 @@ func (v *visit) failedCreate(tx *transaction) (binlog.TableName, bool) {
 			table, ok = exact, true
 		}
 	}
-	return v.replica.stored(table), ok
+	return ex.replica.stored(table), ok
 }
 
 // stored is a table's name in the letter case that the server files it under.

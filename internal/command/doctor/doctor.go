@@ -44,8 +44,8 @@ const (
 	NotCured                 // a repair was begun, and the replica has not passed the statement
 )
 
-// visit is one examination.
-type visit struct {
+// examination is one run of doctor.
+type examination struct {
 	Options
 	*report
 	replica *replica
@@ -61,107 +61,107 @@ func Run(ctx context.Context, options Options, out io.Writer) (Outcome, error) {
 		return Failed, err
 	}
 	defer r.Quit()
-	v := &visit{Options: options, report: &report{out: out}, replica: r}
-	v.status, err = r.status(ctx)
+	ex := &examination{Options: options, report: &report{out: out}, replica: r}
+	ex.status, err = r.status(ctx)
 	if err != nil {
 		return Failed, err
 	}
-	v.source = v.askSource(ctx)
-	v.introduce()
-	outcome, err := v.diagnose(ctx)
+	ex.source = ex.askSource(ctx)
+	ex.introduce()
+	outcome, err := ex.diagnose(ctx)
 	if r.hasBug() && r.variables["log_bin"] == "ON" {
-		v.say("Warning: this server has bug #56226 itself and writes a binlog, where it makes the same damage anew. " +
+		ex.say("Warning: this server has bug #56226 itself and writes a binlog, where it makes the same damage anew. " +
 			"Whatever replicates from it, now or after a promotion, needs a proxy of its own.")
 	}
 	return outcome, err
 }
 
-func (v *visit) introduce() {
-	s := v.status
-	v.field("Replica", "%s, version %s, follows %s", v.Replica.Address, v.replica.variables["version"], s.master())
-	v.field("Executed", "%s", s.executed)
-	v.field("IO thread", "%s", s.io)
-	v.field("SQL thread", "%s", s.sql)
-	if v.source.primaryDown != "" {
-		v.field("Primary", "down: %s", v.source.primaryDown)
+func (ex *examination) introduce() {
+	s := ex.status
+	ex.field("Replica", "%s, version %s, follows %s", ex.Replica.Address, ex.replica.variables["version"], s.master())
+	ex.field("Executed", "%s", s.executed)
+	ex.field("IO thread", "%s", s.io)
+	ex.field("SQL thread", "%s", s.sql)
+	if ex.source.primaryDown != "" {
+		ex.field("Primary", "down: %s", ex.source.primaryDown)
 	}
 }
 
 // diagnose puts a failed SQL thread first, since it stands at the earlier position.
-func (v *visit) diagnose(ctx context.Context) (Outcome, error) {
-	s := v.status
-	message, byProxy := v.proxyMessage(ctx)
+func (ex *examination) diagnose(ctx context.Context) (Outcome, error) {
+	s := ex.status
+	message, byProxy := ex.proxyMessage(ctx)
 	switch {
 	case byProxy && !s.sql.failed():
-		return v.proxyStop(ctx, message)
-	case s.sql.running && v.source.primaryDown != "" && (s.io.running || s.io.connecting):
-		return v.primaryIsDown(), nil
+		return ex.proxyStop(ctx, message)
+	case s.sql.running && ex.source.primaryDown != "" && (s.io.running || s.io.connecting):
+		return ex.primaryIsDown(), nil
 	case s.sql.running && s.io.running:
-		v.say("The replica is not stalled: both threads are running.")
-		v.say("That does not show that its rows are right: a replica that gets damaged statements unmended can apply them wrongly with no error, above all on MySQL 5.1. " +
+		ex.say("The replica is not stalled: both threads are running.")
+		ex.say("That does not show that its rows are right: a replica that gets damaged statements unmended can apply them wrongly with no error, above all on MySQL 5.1. " +
 			"If it has ever followed the primary directly, run 'binlogmend scan' on the primary's binlogs, which names the tables to checksum.")
 		return Running, nil
 	case s.sql.running:
-		return v.unrelated("The SQL thread is running; the IO thread is not receiving events."), nil
+		return ex.unrelated("The SQL thread is running; the IO thread is not receiving events."), nil
 	}
-	return v.diagnoseSQLThread(ctx)
+	return ex.diagnoseSQLThread(ctx)
 }
 
-func (v *visit) diagnoseSQLThread(ctx context.Context) (Outcome, error) {
-	s := v.status
-	tx, unread := v.stoppedTransaction(ctx)
-	if v.replica.leavesGaps() && (s.sql.failed() || tx != nil && tx.damage != nil) {
-		v.say("Cause: not known. With parallel workers, transactions past the executed position may have been applied, " +
+func (ex *examination) diagnoseSQLThread(ctx context.Context) (Outcome, error) {
+	s := ex.status
+	tx, unread := ex.stoppedTransaction(ctx)
+	if ex.replica.leavesGaps() && (s.sql.failed() || tx != nil && tx.damage != nil) {
+		ex.say("Cause: not known. With parallel workers, transactions past the executed position may have been applied, " +
 			"so doctor cannot tell where the replica stands. Going on from that position could apply them twice.")
-		v.say("The server's error log has the worker's own error. This shows whether bug #56226 has damaged the events there:")
-		v.commands("binlogmend scan " + terminal.ShellWord(v.relayLogOnServer()))
+		ex.say("The server's error log has the worker's own error. This shows whether bug #56226 has damaged the events there:")
+		ex.commands("binlogmend scan " + terminal.ShellWord(ex.relayLogOnServer()))
 		return Failed, nil
 	}
-	if table, ok := v.failedCreate(tx); ok {
-		return v.orphan(ctx, table)
+	if table, ok := ex.failedCreate(tx); ok {
+		return ex.orphan(ctx, table)
 	}
 	switch {
 	case tx != nil && tx.damage != nil:
-		return v.bug(ctx, tx)
+		return ex.bug(ctx, tx)
 	case !s.sql.failed() && unread != nil && !errors.Is(unread, errNoTransaction):
-		v.say("Cause: not known yet. The SQL thread is stopped with no error, as after a restart, and only the events can tell whether it may go on.")
+		ex.say("Cause: not known yet. The SQL thread is stopped with no error, as after a restart, and only the events can tell whether it may go on.")
 		return Failed, unread
 	case !s.sql.failed():
-		return v.unrelated("The SQL thread is stopped with no error, and not before a damaged transaction. START SLAVE starts it."), nil
+		return ex.unrelated("The SQL thread is stopped with no error, and not before a damaged transaction. START SLAVE starts it."), nil
 	case tx != nil:
-		return v.soundTransaction(ctx, tx), nil
+		return ex.soundTransaction(ctx, tx), nil
 	case s.sql.mayBeTheBug():
-		v.say("Cause: not known yet. Bug #56226 gives this error, but so do other faults, and only the events can tell.")
+		ex.say("Cause: not known yet. Bug #56226 gives this error, but so do other faults, and only the events can tell.")
 		return Failed, unread
 	}
-	return v.unrelated("Bug #56226 does not give this error."), nil
+	return ex.unrelated("Bug #56226 does not give this error."), nil
 }
 
-func (v *visit) soundTransaction(ctx context.Context, tx *transaction) Outcome {
-	v.unrelated("No tables share an id in the transaction at %s (read from %s).", tx.start, tx.source)
-	if v.status.sql.mayBeTheBug() && v.replica.hasBug() {
-		v.say("This version can also apply a damaged statement wrongly with no error, and fail on those rows later. " +
+func (ex *examination) soundTransaction(ctx context.Context, tx *transaction) Outcome {
+	ex.unrelated("No tables share an id in the transaction at %s (read from %s).", tx.start, tx.source)
+	if ex.status.sql.mayBeTheBug() && ex.replica.hasBug() {
+		ex.say("This version can also apply a damaged statement wrongly with no error, and fail on those rows later. " +
 			"To rule that out, run 'binlogmend scan' on the primary's earlier binlogs.")
 	}
-	v.adviseOnDrift(ctx, tx)
+	ex.adviseOnDrift(ctx, tx)
 	return Unrelated
 }
 
-func (v *visit) unrelated(format string, args ...any) Outcome {
-	v.say("Cause: none of those that doctor knows (bug #56226, an orphan file, a stop by the proxy). "+format, args...)
-	for _, t := range []thread{v.status.sql, v.status.io} {
+func (ex *examination) unrelated(format string, args ...any) Outcome {
+	ex.say("Cause: none of those that doctor knows (bug #56226, an orphan file, a stop by the proxy). "+format, args...)
+	for _, t := range []thread{ex.status.sql, ex.status.io} {
 		if t.failed() {
-			v.say("Go by the server's own error %d, above. Nothing was changed.", t.errno)
+			ex.say("Go by the server's own error %d, above. Nothing was changed.", t.errno)
 			break
 		}
 	}
 	return Unrelated
 }
 
-// notRepaired ends a visit that changed nothing, though it knows the cause.
-func (v *visit) notRepaired() Outcome {
-	v.say("Nothing was changed.")
-	if v.Repair {
+// notRepaired ends an examination that changed nothing, though it knows the cause.
+func (ex *examination) notRepaired() Outcome {
+	ex.say("Nothing was changed.")
+	if ex.Repair {
 		return Refused
 	}
 	return Diagnosed

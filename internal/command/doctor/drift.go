@@ -17,52 +17,52 @@ import (
 )
 
 // adviseOnDrift is for a replica whose rows differ from the primary's. A wrong rule or decision has that effect, some time later.
-func (v *visit) adviseOnDrift(ctx context.Context, tx *transaction) {
-	tables := v.failedTables(tx)
-	if !v.status.sql.rowsDiffer() || len(tables) == 0 {
+func (ex *examination) adviseOnDrift(ctx context.Context, tx *transaction) {
+	tables := ex.failedTables(tx)
+	if !ex.status.sql.rowsDiffer() || len(tables) == 0 {
 		return
 	}
-	if v.Config == nil {
-		v.say("If the replica follows a proxy, run doctor again with --config, to see whether a rule or a decision gave rows to %s.", list(tables))
+	if ex.Config == nil {
+		ex.say("If the replica follows a proxy, run doctor again with --config, to see whether a rule or a decision gave rows to %s.", list(tables))
 	} else {
 		until := binlog.Position{File: tx.start.File, Offset: tx.end}
-		twins := slices.Concat(v.suspectRules(ctx, tables, until), v.suspectDecisions(ctx, tables, until))
+		twins := slices.Concat(ex.suspectRules(ctx, tables, until), ex.suspectDecisions(ctx, tables, until))
 		for _, table := range twins {
 			if !slices.Contains(tables, table) {
 				tables = append(tables, table)
 			}
 		}
 	}
-	v.say("The replica's rows differ from the primary's. To compare %s, and to print the cure:", list(tables))
-	v.printToolkit(tables)
+	ex.say("The replica's rows differ from the primary's. To compare %s, and to print the cure:", list(tables))
+	ex.printToolkit(tables)
 }
 
 // failedTables is the table that the error names, or else all that the transaction writes.
-func (v *visit) failedTables(tx *transaction) []binlog.TableName {
+func (ex *examination) failedTables(tx *transaction) []binlog.TableName {
 	for _, table := range tx.tables() {
-		if strings.Contains(v.status.sql.message, " "+table.String()+";") {
+		if strings.Contains(ex.status.sql.message, " "+table.String()+";") {
 			return []binlog.TableName{table}
 		}
 	}
 	return tx.tables()
 }
 
-func (v *visit) printToolkit(tables []binlog.TableName) {
+func (ex *examination) printToolkit(tables []binlog.TableName) {
 	var primary toolkit.Server
-	if v.Config != nil {
-		primary.Address = v.Config.Primary.Address
+	if ex.Config != nil {
+		primary.Address = ex.Config.Primary.Address
 	}
-	checksum, sync := toolkit.Commands(primary, toolkit.Server{Address: v.Replica.Address, User: v.Replica.User}, tables)
-	v.item("check", "%s", checksum)
-	v.item("cure", "%s", sync)
-	v.say("%s", toolkit.Caveat)
+	checksum, sync := toolkit.Commands(primary, toolkit.Server{Address: ex.Replica.Address, User: ex.Replica.User}, tables)
+	ex.item("check", "%s", checksum)
+	ex.item("cure", "%s", sync)
+	ex.say("%s", toolkit.Caveat)
 }
 
 // suspectRules prints the rules that may have given rows to the tables before a position, or kept rows from them. It gives their tables.
-func (v *visit) suspectRules(ctx context.Context, tables []binlog.TableName, until binlog.Position) (touched []binlog.TableName) {
+func (ex *examination) suspectRules(ctx context.Context, tables []binlog.TableName, until binlog.Position) (touched []binlog.TableName) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	s := setup.Open(v.Config)
+	s := setup.Open(ex.Config)
 	defer s.Close()
 	for _, rule := range slices.Backward(s.Rules()) { // later ones first, whose look back serves the earlier
 		if rule.At.File != "" && rule.At.SameSeries(until) && rule.At.Compare(until) >= 0 {
@@ -71,10 +71,10 @@ func (v *visit) suspectRules(ctx context.Context, tables []binlog.TableName, unt
 		own, err := tablesOfRule(ctx, s, &rule)
 		switch {
 		case slices.ContainsFunc(own, func(t binlog.TableName) bool { return slices.Contains(tables, t) }):
-			v.say("Suspect: the rule on line %d of %s (%s). It is the operator's own claim, which nothing has checked.", rule.Line, v.ConfigPath, &rule)
+			ex.say("Suspect: the rule on line %d of %s (%s). It is the operator's own claim, which nothing has checked.", rule.Line, ex.ConfigPath, &rule)
 			touched = append(touched, own...)
 		case err != nil:
-			v.say("The rule on line %d (%s) may be about %s too. Its statement cannot be read: %v.", rule.Line, &rule, list(tables), err)
+			ex.say("The rule on line %d (%s) may be about %s too. Its statement cannot be read: %v.", rule.Line, &rule, list(tables), err)
 		}
 	}
 	return touched
@@ -104,14 +104,14 @@ func (tx *transaction) shares(table binlog.TableName) bool {
 }
 
 // suspectDecisions is suspectRules for what the schema or a witness has decided.
-func (v *visit) suspectDecisions(ctx context.Context, tables []binlog.TableName, until binlog.Position) (touched []binlog.TableName) {
-	store := decisions.Open(v.Config.DataDir)
+func (ex *examination) suspectDecisions(ctx context.Context, tables []binlog.TableName, until binlog.Position) (touched []binlog.TableName) {
+	store := decisions.Open(ex.Config.DataDir)
 	defer store.Close()
 	for _, table := range tables {
 		count, last := 0, new(reading.Decision)
 		for decision, err := range store.List(ctx, decisions.Filter{Table: table, Until: until}) {
 			if err != nil {
-				v.say("The decisions cannot be read: %v.", err)
+				ex.say("The decisions cannot be read: %v.", err)
 				return touched
 			}
 			count, last = count+1, decision
@@ -119,9 +119,9 @@ func (v *visit) suspectDecisions(ctx context.Context, tables []binlog.TableName,
 		if count == 0 {
 			continue
 		}
-		v.say("Suspect: the decision at %s (%s: %s), the last of %d on %s. A decision is wrong only if what it rests on was, such as a witness that had drifted. To see them all:",
+		ex.say("Suspect: the decision at %s (%s: %s), the last of %d on %s. A decision is wrong only if what it rests on was, such as a witness that had drifted. To see them all:",
 			last.At, last.Kind, last.Proof, count, table)
-		v.commands(fmt.Sprintf("%s --table %s --until %s", v.ownCommand("decisions list"), terminal.ShellWord(table.String()), terminal.ShellWord(until.String())))
+		ex.commands(fmt.Sprintf("%s --table %s --until %s", ex.ownCommand("decisions list"), terminal.ShellWord(table.String()), terminal.ShellWord(until.String())))
 		touched = append(touched, last.Tables...)
 	}
 	return touched

@@ -44,22 +44,22 @@ func (s status) loggedAs(database string) string {
 }
 
 // targets gives the tables of the replica that may have got the rows of a logged one. It has none for a table that it filters out and never made.
-func (v *visit) targets(ctx context.Context, logged binlog.TableName) ([]binlog.TableName, error) {
-	table := v.replica.stored(logged)
-	if from, to := v.status.rewrites(); slices.Contains(from, table.Database) {
+func (ex *examination) targets(ctx context.Context, logged binlog.TableName) ([]binlog.TableName, error) {
+	table := ex.replica.stored(logged)
+	if from, to := ex.status.rewrites(); slices.Contains(from, table.Database) {
 		table.Database = to[slices.Index(from, table.Database)]
 	}
 	// information_schema cannot tell a table that is absent from one that the account may not see.
-	_, err := v.replica.Query(ctx, "SELECT 1 FROM "+table.Quoted()+" LIMIT 0")
+	_, err := ex.replica.Query(ctx, "SELECT 1 FROM "+table.Quoted()+" LIMIT 0")
 	switch code := wire.Code(err); {
 	case err != nil && code == 0:
 		return nil, err
 	case code != mysql.ER_NO_SUCH_TABLE && code != mysql.ER_BAD_DB_ERROR:
 		return []binlog.TableName{table}, nil
-	case !v.status.hidesRewrites():
+	case !ex.status.hidesRewrites():
 		return nil, nil
 	}
-	namesakes, err := v.replica.Query(ctx, "SELECT TABLE_SCHEMA FROM information_schema.TABLES WHERE TABLE_NAME = "+sqltext.Literal(table.Name)+
+	namesakes, err := ex.replica.Query(ctx, "SELECT TABLE_SCHEMA FROM information_schema.TABLES WHERE TABLE_NAME = "+sqltext.Literal(table.Name)+
 		" AND TABLE_SCHEMA NOT IN ('mysql', 'information_schema', 'performance_schema')")
 	var tables []binlog.TableName
 	for _, row := range namesakes.Rows {

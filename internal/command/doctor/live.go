@@ -25,24 +25,24 @@ const (
 )
 
 // mayHoldData says why a table that cannot be read is not plainly absent, or gives "".
-func (v *visit) mayHoldData(ctx context.Context, l *leftovers, readErr error) string {
+func (ex *examination) mayHoldData(ctx context.Context, l *leftovers, readErr error) string {
 	unsure := fmt.Sprintf("reading it gives %v, which does not show that it is no table.", readErr)
 	code := wire.Code(readErr)
 	absent := code == mysql.ER_NO_SUCH_TABLE || code == errnoNotInEngine
 	if !absent && code != mysql.ER_GET_ERRNO && code != mysql.ER_NOT_FORM_FILE && code != errnoBadPartitionFile {
 		return unsure
 	}
-	if v.replica.hidesDictionary() {
-		switch t := v.status.sql; {
+	if ex.replica.hidesDictionary() {
+		switch t := ex.status.sql; {
 		case !absent:
 			return unsure
 		case t.engineErrno() == errnoInDictionary, t.errno == mysql.ER_TABLE_EXISTS_ERROR && !l.listed:
 			return stillListed + dropFirst
 		}
-		return v.filledFile(l)
+		return ex.filledFile(l)
 	}
 	var err error
-	l.entries, err = v.replica.dictionary(ctx, l.dir+"/"+l.stem)
+	l.entries, err = ex.replica.dictionary(ctx, l.dir+"/"+l.stem)
 	if err != nil {
 		return fmt.Sprintf("InnoDB's dictionary cannot be read (%v). That takes the PROCESS privilege.", err)
 	} else if len(l.entries) > 0 {
@@ -101,8 +101,8 @@ func (l *leftovers) strangers() string {
 func (r *replica) hidesDictionary() bool { return r.version() < 50600 }
 
 // filledFile says which .ibd may belong to a table that has only lost its .frm, or gives "".
-func (v *visit) filledFile(l *leftovers) string {
-	for _, path := range v.pathsOf(l) {
+func (ex *examination) filledFile(l *leftovers) string {
+	for _, path := range ex.pathsOf(l) {
 		if filepath.Ext(path) != ".ibd" {
 			continue
 		}

@@ -102,14 +102,14 @@ func stopIn(err error) (message, bool) {
 
 // proxyMessage is why the proxy has stopped the replica. A server with no message file drops the text,
 // and MySQL 5.1 may cut off the position, so then the proxy is asked for it again.
-func (v *visit) proxyMessage(ctx context.Context) (m message, byProxy bool) {
-	m, stopped := v.status.io.stopped()
+func (ex *examination) proxyMessage(ctx context.Context) (m message, byProxy bool) {
+	m, stopped := ex.status.io.stopped()
 	if !stopped {
 		return m, false
 	}
-	if m.at.File == "" && v.source.isProxy {
-		login, _ := v.replicaLogin(ctx, v.status.master())
-		if again, stopped := stopIn(dump(ctx, login, v.status.read, true, readOpening)); stopped {
+	if m.at.File == "" && ex.source.isProxy {
+		login, _ := ex.replicaLogin(ctx, ex.status.master())
+		if again, stopped := stopIn(dump(ctx, login, ex.status.read, true, readOpening)); stopped {
 			m = again
 		}
 	}

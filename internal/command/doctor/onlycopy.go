@@ -27,14 +27,14 @@ type backlog struct {
 	err     error
 }
 
-func (v *visit) readBacklog(ctx context.Context) *backlog {
+func (ex *examination) readBacklog(ctx context.Context) *backlog {
 	b := &backlog{}
-	b.files, b.err = v.relayLogs()
+	b.files, b.err = ex.relayLogs()
 	if b.err != nil {
 		return b
 	}
 	b.summary, b.err = logfile.Read(ctx, b.files, logfile.Options{
-		Judge: setup.Offline(), From: number(v.status.get("Relay_Log_Pos")), PrimaryFile: v.status.executed.File,
+		Judge: setup.Offline(), From: number(ex.status.get("Relay_Log_Pos")), PrimaryFile: ex.status.executed.File,
 		Batch: func(batch *logfile.Batch) error { b.noteTail(batch.Batch); return nil },
 	})
 	return b
@@ -53,15 +53,15 @@ func (b *backlog) noteTail(batch *stream.Batch) {
 }
 
 // checkBacklog makes sure that the primary can send again all that CHANGE MASTER would delete.
-func (v *visit) checkBacklog(ctx context.Context, proxy wire.Target) (*obstacle, string) {
-	b := v.readBacklog(ctx)
+func (ex *examination) checkBacklog(ctx context.Context, proxy wire.Target) (*obstacle, string) {
+	b := ex.readBacklog(ctx)
 	refuse := func(at binlog.Position, err error) (*obstacle, string) {
 		if !lacksEvents(err) {
 			return &obstacle{text: fmt.Sprintf("The replica has read up to %s, and the proxy cannot show that the primary still has that: %v.", at, err)}, ""
 		}
 		return &obstacle{
 			text:   fmt.Sprintf("The replica has read up to %s, which the primary's binlog no longer has: %v.", at, err),
-			advise: func() { v.adviseFix(ctx, proxy, b, true) },
+			advise: func() { ex.adviseFix(ctx, proxy, b, true) },
 		}, ""
 	}
 	for _, tx := range b.tails {
@@ -69,7 +69,7 @@ func (v *visit) checkBacklog(ctx context.Context, proxy wire.Target) (*obstacle,
 			return refuse(binlog.Position{File: tx.start.File, Offset: tx.end}, err)
 		}
 	}
-	read := v.status.trueRead()
+	read := ex.status.trueRead()
 	if err := probePosition(ctx, proxy, read); err != nil {
 		return refuse(read, err)
 	}
@@ -90,21 +90,21 @@ func (s status) refusedByPrimary() bool {
 }
 
 // checkRefusal keeps what may be the only sign that the primary has lost events.
-func (v *visit) checkRefusal() *obstacle {
-	if !v.status.refusedByPrimary() {
+func (ex *examination) checkRefusal() *obstacle {
+	if !ex.status.refusedByPrimary() {
 		return nil
 	}
 	return &obstacle{text: fmt.Sprintf("The primary has refused to go on from %s (error 1236, above), and CHANGE MASTER would clear that error. "+
-		"If its cause has been mended, run START SLAVE IO_THREAD.", v.status.read)}
+		"If its cause has been mended, run START SLAVE IO_THREAD.", ex.status.read)}
 }
 
 // recheckBacklog covers what the IO thread has met between the checks and STOP SLAVE.
-func (v *visit) recheckBacklog(ctx context.Context) error {
-	now, err := v.replica.status(ctx)
+func (ex *examination) recheckBacklog(ctx context.Context) error {
+	now, err := ex.replica.status(ctx)
 	if err == nil && now.refusedByPrimary() {
 		err = errors.New(now.io.message)
-	} else if err == nil && now.read != v.status.read {
-		proxy, _ := v.replicaLogin(ctx, v.Proxy)
+	} else if err == nil && now.read != ex.status.read {
+		proxy, _ := ex.replicaLogin(ctx, ex.Proxy)
 		err = probePosition(ctx, proxy, now.trueRead())
 	}
 	if err != nil {
@@ -114,59 +114,59 @@ func (v *visit) recheckBacklog(ctx context.Context) error {
 }
 
 // adviseFix is for events that only the relay logs have. With sameLog, the primary is known to have the first of them.
-func (v *visit) adviseFix(ctx context.Context, proxy wire.Target, b *backlog, sameLog bool) {
-	v.say("The relay logs may be the only copy of these events. Do not run CHANGE MASTER or RESET SLAVE yet: both delete them.")
+func (ex *examination) adviseFix(ctx context.Context, proxy wire.Target, b *backlog, sameLog bool) {
+	ex.say("The relay logs may be the only copy of these events. Do not run CHANGE MASTER or RESET SLAVE yet: both delete them.")
 	switch {
 	case b.summary == nil:
-		v.say("Run doctor on the replica's machine, or with --datadir, for the commands that apply them (%v).", b.err)
+		ex.say("Run doctor on the replica's machine, or with --datadir, for the commands that apply them (%v).", b.err)
 		return
-	case v.status.io.running || v.status.io.connecting:
-		v.say("The IO thread may still add to them. Run STOP SLAVE, and then doctor again for the commands that apply them.")
+	case ex.status.io.running || ex.status.io.connecting:
+		ex.say("The IO thread may still add to them. Run STOP SLAVE, and then doctor again for the commands that apply them.")
 		return
 	case b.err != nil:
-		v.say("They cannot be read to their end (%v), so keep a copy, and clone this replica anew.", b.err)
+		ex.say("They cannot be read to their end (%v), so keep a copy, and clone this replica anew.", b.err)
 		return
 	}
 	for _, note := range b.summary.Notes {
 		if note.Hole {
-			v.say("Transactions may be missing from them: %s. Keep a copy, and clone this replica anew; "+
+			ex.say("Transactions may be missing from them: %s. Keep a copy, and clone this replica anew; "+
 				"'binlogmend fix' prints how to replay them as far as that place.", note)
 			return
 		} else if note.Kind == logfile.Gap {
-			v.say("Warning: %s.", note)
+			ex.say("Warning: %s.", note)
 		}
 	}
-	v.adviseReplay(b.files)
-	v.adviseGoingOn(ctx, proxy, b, sameLog)
+	ex.adviseReplay(b.files)
+	ex.adviseGoingOn(ctx, proxy, b, sameLog)
 }
 
-func (v *visit) adviseReplay(files []logfile.File) {
+func (ex *examination) adviseReplay(files []logfile.File) {
 	const unfiltered = "the replay obeys none: it applies every table's rows, under the primary's names. Leave out or take back what the replica should not have."
-	if v.status.filters() {
-		v.say("Warning: this replica has replication filters, and %s", unfiltered)
-	} else if v.status.hidesRewrites() {
-		v.say("This version does not show replicate-rewrite-db. If the replica has such a filter, %s", unfiltered)
+	if ex.status.filters() {
+		ex.say("Warning: this replica has replication filters, and %s", unfiltered)
+	} else if ex.status.hidesRewrites() {
+		ex.say("This version does not show replicate-rewrite-db. If the replica has such a filter, %s", unfiltered)
 	}
-	v.say("Once the checks of a restart and of non-transactional tables say ok, apply them by hand, ONLY ONCE. " +
+	ex.say("Once the checks of a restart and of non-transactional tables say ok, apply them by hand, ONLY ONCE. " +
 		"The replay does not move the replica's position, so doctor cannot tell that it was done, and will print this again. " +
 		"Take the mysqlbinlog of the replica's own version if you can:")
 	command := "binlogmend fix --out mended"
-	if v.ConfigPath != "" {
-		command += " --config " + terminal.ShellWord(v.ConfigPath)
+	if ex.ConfigPath != "" {
+		command += " --config " + terminal.ShellWord(ex.ConfigPath)
 	}
-	command += " --from " + terminal.ShellWord(files[0].Name+":"+v.status.get("Relay_Log_Pos")) + " --primary-file " + terminal.ShellWord(v.status.executed.File)
+	command += " --from " + terminal.ShellWord(files[0].Name+":"+v.status.get("Relay_Log_Pos")) + " --primary-file " + terminal.ShellWord(ex.status.executed.File)
 	for _, f := range files {
 		command += " " + terminal.ShellWord(f.Path)
 	}
 	replay := "mysqlbinlog "
-	if fix.BeforeGTIDs(v.replica.variables["version"]) {
+	if fix.BeforeGTIDs(ex.replica.variables["version"]) {
 		replay += fix.SkipGTIDs + " "
 	}
-	v.commands(command, replay+terminal.ShellWord("mended/"+strings.TrimSuffix(files[0].Name, filepath.Ext(files[0].Name)))+".[0-9]* | "+v.client()+" "+fix.LargePackets)
+	ex.commands(command, replay+terminal.ShellWord("mended/"+strings.TrimSuffix(files[0].Name, filepath.Ext(files[0].Name)))+".[0-9]* | "+v.client()+" "+fix.LargePackets)
 }
 
 // adviseGoingOn prints a CHANGE MASTER only to a position that the proxy has just served.
-func (v *visit) adviseGoingOn(ctx context.Context, proxy wire.Target, b *backlog, sameLog bool) {
+func (ex *examination) adviseGoingOn(ctx context.Context, proxy wire.Target, b *backlog, sameLog bool) {
 	end := b.summary.Next
 	from, err := end, probePosition(ctx, proxy, end)
 	refusal, _ := stopIn(err)
@@ -176,24 +176,24 @@ func (v *visit) adviseGoingOn(ctx context.Context, proxy wire.Target, b *backlog
 	// A server never adds to a file after a crash, so one that it refuses further on has lost its end.
 	// Of a later file than the one compared, it may have lost all, and used the name again.
 	next, numbered := binlog.StepFile(end.File, 1)
-	if refusal.reason == stop.Primary && numbered && sameLog && end.File == v.status.executed.File {
+	if refusal.reason == stop.Primary && numbered && sameLog && end.File == ex.status.executed.File {
 		from = binlog.Position{File: next, Offset: binlog.FirstOffset}
 		err = probePosition(ctx, proxy, from)
 	}
 	switch {
 	case err != nil:
-		v.say("They end at %s, and the proxy cannot go on from there: %v. So the replay does not get this replica following again. "+
+		ex.say("They end at %s, and the proxy cannot go on from there: %v. So the replay does not get this replica following again. "+
 			"Keep the relay logs, and run no CHANGE MASTER. Apply the primary's later binlogs from a backup with 'binlogmend fix', or clone the replica anew.", end, err)
 		return
 	case from != end:
-		v.say("They end at %s, past the end of the primary's file, as after a crash of its machine. Other replicas may lack the lost transactions, "+
+		ex.say("They end at %s, past the end of the primary's file, as after a crash of its machine. Other replicas may lack the lost transactions, "+
 			"and so may the primary's own tables: keep the mended files, and compare the tables afterwards. After the replay, go on with the next file:", end)
 	default:
-		v.say("They end at %s, which the proxy serves. After the replay, go on from there:", end)
+		ex.say("They end at %s, which the proxy serves. After the replay, go on from there:", end)
 	}
 	options := ""
 	if proxy.TLS != nil {
 		options = ", MASTER_SSL=1" // which the proxy may require of a replica that has none yet
 	}
-	v.printRepair(ctx, from, options)
+	ex.printRepair(ctx, from, options)
 }

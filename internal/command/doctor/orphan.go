@@ -66,64 +66,64 @@ type leftovers struct {
 }
 
 // orphan deals with a replica that failed on a CREATE TABLE.
-func (v *visit) orphan(ctx context.Context, table binlog.TableName) (Outcome, error) {
-	if !v.status.sql.blockedByFile() {
-		return v.unrelated("CREATE TABLE %s failed, but not as it does when a file is in the way.", table), nil
+func (ex *examination) orphan(ctx context.Context, table binlog.TableName) (Outcome, error) {
+	if !ex.status.sql.blockedByFile() {
+		return ex.unrelated("CREATE TABLE %s failed, but not as it does when a file is in the way.", table), nil
 	}
-	_, readErr := v.replica.Query(ctx, "SELECT 1 FROM "+table.Quoted()+" LIMIT 1")
+	_, readErr := ex.replica.Query(ctx, "SELECT 1 FROM "+table.Quoted()+" LIMIT 1")
 	if readErr == nil {
-		return v.liveTable(table), nil
+		return ex.liveTable(table), nil
 	} else if wire.Code(readErr) == 0 {
 		return Failed, readErr
 	}
-	l := v.findLeftovers(ctx, table)
-	if !v.suspectsFile(l) {
-		return v.unrelated("CREATE TABLE %s failed, but no file of that table is in the way.", table), nil
+	l := ex.findLeftovers(ctx, table)
+	if !ex.suspectsFile(l) {
+		return ex.unrelated("CREATE TABLE %s failed, but no file of that table is in the way.", table), nil
 	}
-	if doubt := cmp.Or(l.strangers(), v.mayHoldData(ctx, l, readErr)); doubt != "" {
-		v.say("Cause: CREATE TABLE %s failed on what is left of a table of that name, and doctor will not move its files: %s", table, doubt)
-		v.listFiles(l)
-		return v.notRepaired(), nil
+	if doubt := cmp.Or(l.strangers(), ex.mayHoldData(ctx, l, readErr)); doubt != "" {
+		ex.say("Cause: CREATE TABLE %s failed on what is left of a table of that name, and doctor will not move its files: %s", table, doubt)
+		ex.listFiles(l)
+		return ex.notRepaired(), nil
 	}
-	v.say("Cause: an orphan file, as a crash in CREATE TABLE leaves it. It blocks CREATE TABLE %s. No table of that name can be read.", table)
-	v.listFiles(l)
-	switch o := v.checkStart(); {
+	ex.say("Cause: an orphan file, as a crash in CREATE TABLE leaves it. It blocks CREATE TABLE %s. No table of that name can be read.", table)
+	ex.listFiles(l)
+	switch o := ex.checkStart(); {
 	case o != nil:
-		v.item("NO", "%s", o.text)
+		ex.item("NO", "%s", o.text)
 	case l.unseen != nil:
-		v.adviseMove(l)
-	case !v.Repair || v.Quarantine == "":
-		v.say("Cure: run doctor again with --repair --quarantine DIR. It will move what is listed to DIR, and start the replica.")
+		ex.adviseMove(l)
+	case !ex.Repair || ex.Quarantine == "":
+		ex.say("Cure: run doctor again with --repair --quarantine DIR. It will move what is listed to DIR, and start the replica.")
 	default:
-		return v.moveAside(ctx, l)
+		return ex.moveAside(ctx, l)
 	}
-	return v.notRepaired(), nil
+	return ex.notRepaired(), nil
 }
 
-func (v *visit) listFiles(l *leftovers) {
+func (ex *examination) listFiles(l *leftovers) {
 	for i, f := range l.files {
-		v.item("-", "%s (%s, written %s)%s", v.pathsOf(l)[i], humanize.IBytes(uint64(f.Size())), f.ModTime().Format("2006-01-02 15:04:05"), l.standing(f.Name()))
+		ex.item("-", "%s (%s, written %s)%s", ex.pathsOf(l)[i], humanize.IBytes(uint64(f.Size())), f.ModTime().Format("2006-01-02 15:04:05"), l.standing(f.Name()))
 	}
 }
 
-func (v *visit) liveTable(table binlog.TableName) Outcome {
-	v.unrelated("CREATE TABLE %s failed, but that table is live: it can be read, so its files are no orphans and stay where they are.", table)
-	if v.status.sql.errno == mysql.ER_TABLE_EXISTS_ERROR {
-		v.say("Either the table was made on the replica, or the event is being replayed because a crash set the position back. " +
+func (ex *examination) liveTable(table binlog.TableName) Outcome {
+	ex.unrelated("CREATE TABLE %s failed, but that table is live: it can be read, so its files are no orphans and stay where they are.", table)
+	if ex.status.sql.errno == mysql.ER_TABLE_EXISTS_ERROR {
+		ex.say("Either the table was made on the replica, or the event is being replayed because a crash set the position back. " +
 			"In that case the events after it may have been applied too, so find the true position before you skip any.")
 	}
 	return Unrelated
 }
 
-func (v *visit) findLeftovers(ctx context.Context, table binlog.TableName) *leftovers {
+func (ex *examination) findLeftovers(ctx context.Context, table binlog.TableName) *leftovers {
 	l := &leftovers{table: table, dir: fileName(table.Database), stem: fileName(table.Name)}
-	names, _ := v.replica.Query(ctx, "SHOW TABLES FROM "+binlog.QuoteName(table.Database)) // none, if the database is missing
+	names, _ := ex.replica.Query(ctx, "SHOW TABLES FROM "+binlog.QuoteName(table.Database)) // none, if the database is missing
 	l.listed = slices.Contains(slices.Concat(names.Rows...), table.Name)
-	l.unseen = v.checkDataDir()
+	l.unseen = ex.checkDataDir()
 	if l.unseen != nil {
 		return l
 	}
-	entries, err := os.ReadDir(filepath.Join(v.dataDir(), l.dir))
+	entries, err := os.ReadDir(filepath.Join(ex.dataDir(), l.dir))
 	for _, entry := range entries {
 		if ofTable(entry.Name(), l.stem) && err == nil {
 			var info fs.FileInfo
@@ -137,21 +137,21 @@ func (v *visit) findLeftovers(ctx context.Context, table binlog.TableName) *left
 	return l
 }
 
-func (v *visit) pathsOf(l *leftovers) []string {
+func (ex *examination) pathsOf(l *leftovers) []string {
 	paths := make([]string, len(l.files))
 	for i, f := range l.files {
-		paths[i] = filepath.Join(v.dataDir(), l.dir, f.Name())
+		paths[i] = filepath.Join(ex.dataDir(), l.dir, f.Name())
 	}
 	return paths
 }
 
 // suspectsFile goes by the server's word where the files are out of sight.
-func (v *visit) suspectsFile(l *leftovers) bool {
-	switch errno := v.status.sql.errno; {
+func (ex *examination) suspectsFile(l *leftovers) bool {
+	switch errno := ex.status.sql.errno; {
 	case l.unseen == nil:
 		return len(l.files) > 0
 	case errno == mysql.ER_CANT_CREATE_TABLE:
-		engineErrno := v.status.sql.engineErrno()
+		engineErrno := ex.status.sql.engineErrno()
 		return l.listed || engineErrno != errnoInDictionary && engineErrno != ""
 	default:
 		return l.listed || errno == errnoTablespaceExists || errno == mysql.ER_TABLE_EXISTS_ERROR
@@ -159,62 +159,62 @@ func (v *visit) suspectsFile(l *leftovers) bool {
 }
 
 // afterMove makes the server forget a .frm that it has read, which would still block the statement.
-func (v *visit) afterMove(l *leftovers) []string {
+func (ex *examination) afterMove(l *leftovers) []string {
 	if !l.listed {
-		return []string{v.startSlave()}
+		return []string{ex.startSlave()}
 	}
-	return []string{"FLUSH LOCAL TABLES " + l.table.Quoted(), v.startSlave()}
+	return []string{"FLUSH LOCAL TABLES " + l.table.Quoted(), ex.startSlave()}
 }
 
 // adviseMove leaves the search to find, since only the files tell which partitions were made.
-func (v *visit) adviseMove(l *leftovers) {
-	dir, aside := filepath.Join(v.replica.variables["datadir"], l.dir), cmp.Or(v.Quarantine, "/var/tmp/orphan-"+l.stem)
-	v.say("Cure: the files are out of reach from here (%v). Give --datadir, or run this on the replica's machine:", l.unseen)
-	v.commands("mkdir -p "+terminal.ShellWord(aside), fmt.Sprintf(
+func (ex *examination) adviseMove(l *leftovers) {
+	dir, aside := filepath.Join(ex.replica.variables["datadir"], l.dir), cmp.Or(ex.Quarantine, "/var/tmp/orphan-"+l.stem)
+	ex.say("Cure: the files are out of reach from here (%v). Give --datadir, or run this on the replica's machine:", l.unseen)
+	ex.commands("mkdir -p "+terminal.ShellWord(aside), fmt.Sprintf(
 		`find %s/ -maxdepth 1 -type f \( -name %[2]s.ibd -o -name %[2]s.frm -o -name %[2]s.par -o -name '%[2]s#[Pp]#*.ibd' \) -exec mv -nv {} %[3]s/ \;`,
 		terminal.ShellWord(dir), l.stem, terminal.ShellWord(aside)))
-	v.say("Then, on the replica:")
-	v.statements(v.afterMove(l)...)
-	if v.replica.hidesDictionary() {
-		v.say("Look first: this version gives the same error for a table that has lost its .frm. An empty table's .ibd takes about 100 KiB.")
+	ex.say("Then, on the replica:")
+	ex.statements(ex.afterMove(l)...)
+	if ex.replica.hidesDictionary() {
+		ex.say("Look first: this version gives the same error for a table that has lost its .frm. An empty table's .ibd takes about 100 KiB.")
 	}
 }
 
 // moveAside is the cure for orphan files.
-func (v *visit) moveAside(ctx context.Context, l *leftovers) (Outcome, error) {
-	paths := v.pathsOf(l)
-	q, err := openQuarantine(v.Quarantine, v.dataDir(), paths)
+func (ex *examination) moveAside(ctx context.Context, l *leftovers) (Outcome, error) {
+	paths := ex.pathsOf(l)
+	q, err := openQuarantine(ex.Quarantine, ex.dataDir(), paths)
 	if err != nil {
 		return Refused, err
 	}
-	v.say("Repairing:")
-	if err := v.hold(ctx); err != nil {
+	ex.say("Repairing:")
+	if err := ex.hold(ctx); err != nil {
 		return Refused, err
 	}
 	read := "SELECT 1 FROM " + l.table.Quoted() + " LIMIT 1"
-	if _, err := v.replica.Query(ctx, read); wire.Code(err) == 0 {
+	if _, err := ex.replica.Query(ctx, read); wire.Code(err) == 0 {
 		return Refused, cmp.Or(err, errors.New("the table has been created meanwhile, so no file was moved"))
 	}
-	if err := q.record(fmt.Sprintf("%s on %s, stalled at %s", l.table, v.Replica.Address, v.status.executed), paths); err != nil {
+	if err := q.record(fmt.Sprintf("%s on %s, stalled at %s", l.table, ex.Replica.Address, ex.status.executed), paths); err != nil {
 		return Refused, err
 	}
-	defer v.say("The files are kept in %s. %s says how to put them back.", q.dir, q.recordPath())
+	defer ex.say("The files are kept in %s. %s says how to put them back.", q.dir, q.recordPath())
 	for _, path := range paths {
-		v.commands("mv " + terminal.ShellWord(path) + " " + terminal.ShellWord(q.dir+"/"))
+		ex.commands("mv " + terminal.ShellWord(path) + " " + terminal.ShellWord(q.dir+"/"))
 		if err := q.take(path); err != nil {
 			return NotCured, err
 		}
 	}
-	if err := v.run(ctx, v.afterMove(l)...); err != nil {
+	if err := ex.run(ctx, ex.afterMove(l)...); err != nil {
 		return NotCured, err
 	}
-	now, err := v.await(ctx, binlog.Position{File: v.status.executed.File, Offset: v.status.executed.Offset + 1})
+	now, err := ex.await(ctx, binlog.Position{File: ex.status.executed.File, Offset: ex.status.executed.Offset + 1})
 	if err != nil {
-		v.say("Moving the files did not cure it: %v.", err)
+		ex.say("Moving the files did not cure it: %v.", err)
 		if now.sql.errno == mysql.ER_TABLE_EXISTS_ERROR || now.sql.engineErrno() == errnoInDictionary {
-			v.say("The server still knows the table, so the files may hold its data. If that is needed, put them back. If not, restart the server, and run doctor again.")
+			ex.say("The server still knows the table, so the files may hold its data. If that is needed, put them back. If not, restart the server, and run doctor again.")
 		}
 		return NotCured, nil
 	}
-	return v.cured(now, "The replica has applied CREATE TABLE "+l.table.String()+"."), nil
+	return ex.cured(now, "The replica has applied CREATE TABLE "+l.table.String()+"."), nil
 }

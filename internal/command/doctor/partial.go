@@ -32,9 +32,9 @@ const (
 )
 
 // partialTables goes by how far the replica can have come, and not by its error: an earlier attempt may have come further.
-func (v *visit) partialTables(ctx context.Context, tx *transaction) ([]partialTable, error) {
+func (ex *examination) partialTables(ctx context.Context, tx *transaction) ([]partialTable, error) {
 	reach := tx.end
-	if v.stopsAtMaps(tx) {
+	if ex.stopsAtMaps(tx) {
 		reach = tx.damage.at.Offset
 	}
 	written := map[binlog.TableName]partialTable{}
@@ -52,7 +52,7 @@ func (v *visit) partialTables(ctx context.Context, tx *transaction) ([]partialTa
 		if offset >= reach {
 			continue
 		}
-		tables, err := v.targets(ctx, w.table)
+		tables, err := ex.targets(ctx, w.table)
 		if err != nil {
 			return nil, err
 		}
@@ -60,13 +60,13 @@ func (v *visit) partialTables(ctx context.Context, tx *transaction) ([]partialTa
 			add(table, w.table.Database, offset, w.change.String()+"s", w.shared)
 		}
 	}
-	if err := v.writtenByText(ctx, tx, reach, add); err != nil {
+	if err := ex.writtenByText(ctx, tx, reach, add); err != nil {
 		return nil, err
 	}
 	var partial []partialTable
 	for _, p := range slices.SortedFunc(maps.Values(written), func(a, b partialTable) int { return strings.Compare(a.table.String(), b.table.String()) }) {
-		name := v.replica.stored(p.table)
-		found, err := v.replica.Query(ctx, "SELECT IFNULL(t.ENGINE, 'engine unknown'), "+keepsRows+" "+tablesWithEngines+
+		name := ex.replica.stored(p.table)
+		found, err := ex.replica.Query(ctx, "SELECT IFNULL(t.ENGINE, 'engine unknown'), "+keepsRows+" "+tablesWithEngines+
 			"t.TABLE_SCHEMA = "+sqltext.Literal(name.Database)+" AND t.TABLE_NAME = "+sqltext.Literal(name.Name))
 		if err != nil {
 			return nil, err
@@ -86,7 +86,7 @@ func (v *visit) partialTables(ctx context.Context, tx *transaction) ([]partialTa
 
 // writtenByText finds the tables that a statement logged as text could have
 // written: those named in it, or in any trigger, routine or view.
-func (v *visit) writtenByText(ctx context.Context, tx *transaction, reach uint64, add func(binlog.TableName, string, uint64, string, bool)) error {
+func (ex *examination) writtenByText(ctx context.Context, tx *transaction, reach uint64, add func(binlog.TableName, string, uint64, string, bool)) error {
 	var text strings.Builder
 	first := reach
 	for _, q := range tx.queries {
@@ -103,25 +103,25 @@ func (v *visit) writtenByText(ctx context.Context, tx *transaction, reach uint64
 		"SELECT ROUTINE_DEFINITION FROM information_schema.ROUTINES WHERE ROUTINE_SCHEMA <> 'sys'",
 		"SELECT VIEW_DEFINITION FROM information_schema.VIEWS WHERE TABLE_SCHEMA NOT IN ('sys', 'mysql')",
 	} {
-		bodies, err := v.replica.Query(ctx, sql)
+		bodies, err := ex.replica.Query(ctx, sql)
 		if err != nil {
 			return err
 		}
 		text.WriteString(strings.Join(slices.Concat(bodies.Rows...), "\n") + "\n")
 	}
-	tables, err := v.replica.Query(ctx, "SELECT t.TABLE_SCHEMA, t.TABLE_NAME "+tablesWithEngines+keepsRows+
+	tables, err := ex.replica.Query(ctx, "SELECT t.TABLE_SCHEMA, t.TABLE_NAME "+tablesWithEngines+keepsRows+
 		" AND t.TABLE_TYPE = 'BASE TABLE' AND t.TABLE_SCHEMA NOT IN ('mysql', 'performance_schema')")
 	mentioned := strings.ToLower(text.String())
 	for _, row := range tables.Rows {
 		if strings.Contains(mentioned, strings.ToLower(row[1])) {
-			add(binlog.TableName{Database: row[0], Name: row[1]}, v.status.loggedAs(row[0]), first, "statements logged as text", false)
+			add(binlog.TableName{Database: row[0], Name: row[1]}, ex.status.loggedAs(row[0]), first, "statements logged as text", false)
 		}
 	}
 	return err
 }
 
-func (v *visit) checkPartial(tx *transaction, partial []partialTable) (*obstacle, string) {
-	open := slices.DeleteFunc(slices.Clone(partial), func(p partialTable) bool { return slices.Contains(v.Undone, p.table.String()) })
+func (ex *examination) checkPartial(tx *transaction, partial []partialTable) (*obstacle, string) {
+	open := slices.DeleteFunc(slices.Clone(partial), func(p partialTable) bool { return slices.Contains(ex.Undone, p.table.String()) })
 	switch {
 	case len(partial) == 0:
 		return nil, "No non-transactional table holds a part of the transaction."
@@ -130,38 +130,38 @@ func (v *visit) checkPartial(tx *transaction, partial []partialTable) (*obstacle
 	}
 	return &obstacle{
 		text:   fmt.Sprintf("A part of the transaction may remain in %s, and would be applied twice.", list(open)),
-		advise: func() { v.adviseUndo(tx, partial); v.adviseCopy(partial) },
+		advise: func() { ex.adviseUndo(tx, partial); ex.adviseCopy(partial) },
 	}, ""
 }
 
-func (v *visit) adviseUndo(tx *transaction, partial []partialTable) {
-	v.say("Either undo the rows. The replica may have applied these, once for each attempt:")
+func (ex *examination) adviseUndo(tx *transaction, partial []partialTable) {
+	ex.say("Either undo the rows. The replica may have applied these, once for each attempt:")
 	for _, p := range partial {
 		note := ""
 		if p.foreign {
 			note = ", perhaps with rows meant for another table"
 		}
-		v.item("-", "%s: %s from offset %d on%s", p.table, strings.Join(p.changes, ", "), p.first, note)
+		ex.item("-", "%s: %s from offset %d on%s", p.table, strings.Join(p.changes, ", "), p.first, note)
 	}
-	v.say("The first transaction that this prints has the rows:")
-	v.commands(v.listRows(tx))
-	v.say("On the replica, after SET sql_log_bin = 0, take back those that are there, last first: delete what was inserted, " +
+	ex.say("The first transaction that this prints has the rows:")
+	ex.commands(ex.listRows(tx))
+	ex.say("On the replica, after SET sql_log_bin = 0, take back those that are there, last first: delete what was inserted, " +
 		"set updated rows to their old values, insert what was deleted. Your statements fire triggers, so take back their rows too. Then run doctor again with:")
-	v.commands(undone(partial))
+	ex.commands(undone(partial))
 }
 
 // listRows reads through the proxy, because mysqlbinlog is misled by a shared id as a replica is.
-func (v *visit) listRows(tx *transaction) string {
-	host, port, err := net.SplitHostPort(v.Proxy)
+func (ex *examination) listRows(tx *transaction) string {
+	host, port, err := net.SplitHostPort(ex.Proxy)
 	if err != nil {
 		host, port = "PROXY_HOST", "PROXY_PORT"
 	}
 	return fmt.Sprintf("mysqlbinlog -R -p %s -P %s -u %s -p -v --base64-output=DECODE-ROWS --start-position=%d %s | less",
-		terminal.ShellWord(host), terminal.ShellWord(port), terminal.ShellWord(v.status.get("Master_User")), tx.start.Offset, terminal.ShellWord(tx.start.File))
+		terminal.ShellWord(host), terminal.ShellWord(port), terminal.ShellWord(ex.status.get("Master_User")), tx.start.Offset, terminal.ShellWord(tx.start.File))
 }
 
 // adviseCopy has the replica leave the tables alone until it has reached the moment of the copy.
-func (v *visit) adviseCopy(partial []partialTable) {
+func (ex *examination) adviseCopy(partial []partialTable) {
 	var ignores []string
 	byDatabase, logged := map[string][]string{}, map[string]string{}
 	for _, p := range partial {
@@ -169,17 +169,17 @@ func (v *visit) adviseCopy(partial []partialTable) {
 		byDatabase[p.table.Database] = append(byDatabase[p.table.Database], p.table.Name)
 		logged[p.table.Database] = p.logged
 	}
-	v.say("Or copy the tables again:")
-	v.item("1.", "Restart the replica with --skip-slave-start %s", strings.Join(ignores, " "))
-	v.item("2.", "Run doctor again with %s. When it has repaired the replica, STOP SLAVE.", undone(partial))
+	ex.say("Or copy the tables again:")
+	ex.item("1.", "Restart the replica with --skip-slave-start %s", strings.Join(ignores, " "))
+	ex.item("2.", "Run doctor again with %s. When it has repaired the replica, STOP SLAVE.", undone(partial))
 	for _, database := range slices.Sorted(maps.Keys(byDatabase)) {
-		v.item("3.", "On the primary: mysqldump --master-data=2 %s > copy.sql", operands(append([]string{logged[database]}, byDatabase[database]...)...))
-		v.item("4.", "On the replica: START SLAVE UNTIL the MASTER_LOG_FILE and MASTER_LOG_POS at the top of copy.sql. Once it is there: %s %s < copy.sql", v.client(), operands(database))
+		ex.item("3.", "On the primary: mysqldump --master-data=2 %s > copy.sql", operands(append([]string{logged[database]}, byDatabase[database]...)...))
+		ex.item("4.", "On the replica: START SLAVE UNTIL the MASTER_LOG_FILE and MASTER_LOG_POS at the top of copy.sql. Once it is there: %s %s < copy.sql", ex.client(), operands(database))
 		if len(byDatabase) > 1 {
-			v.item("", "Restart it with --skip-slave-start, without the ignore options for %s.", database)
+			ex.item("", "Restart it with --skip-slave-start, without the ignore options for %s.", database)
 		}
 	}
-	v.item("5.", "Restart the replica without those options.")
+	ex.item("5.", "Restart the replica without those options.")
 }
 
 // undone is the flag that names the tables. Its value is read as one line of CSV.

@@ -24,12 +24,12 @@ type source struct {
 const primaryAway = mysql.ER_UNKNOWN_ERROR
 
 // askSource prefers the proxy's word, since the primary may be out of reach of this machine alone.
-func (v *visit) askSource(ctx context.Context) source {
-	io := v.status.io
-	login, knowsPassword := v.replicaLogin(ctx, v.status.master())
+func (ex *examination) askSource(ctx context.Context) source {
+	io := ex.status.io
+	login, knowsPassword := ex.replicaLogin(ctx, ex.status.master())
 	mayLogIn := knowsPassword && (io.running || io.failed()) || io.connecting
-	if !mayLogIn || !v.reachesMasterHost() {
-		return source{primaryDown: v.askPrimary(ctx)}
+	if !mayLogIn || !ex.reachesMasterHost() {
+		return source{primaryDown: ex.askPrimary(ctx)}
 	}
 	state, err := askForPrimary(ctx, login)
 	switch code := wire.Code(err); {
@@ -39,10 +39,10 @@ func (v *visit) askSource(ctx context.Context) source {
 		return source{isProxy: true}
 	case code == mysql.ER_UNKNOWN_SYSTEM_VARIABLE: // the primary itself, or a proxy that lets nobody in without it
 		return source{}
-	case code == 0 && io.connecting && v.Config == nil && isUnreachable(err):
+	case code == 0 && io.connecting && ex.Config == nil && isUnreachable(err):
 		return source{primaryDown: fmt.Sprintf("it, or the proxy before it, does not answer at %s: %v", login.Address, err)}
 	}
-	return source{primaryDown: v.askPrimary(ctx)}
+	return source{primaryDown: ex.askPrimary(ctx)}
 }
 
 // askForPrimary asks a proxy how its primary is. The server may be the primary itself, and gets the care that is due to that.
@@ -64,31 +64,31 @@ func isUnreachable(err error) bool {
 }
 
 // askPrimary says why the config's primary seems to be down, or gives "". A replica that reads from it shows that it is not.
-func (v *visit) askPrimary(ctx context.Context) string {
-	if v.Config == nil || v.status.io.running && v.status.master() == v.Config.Primary.Address {
+func (ex *examination) askPrimary(ctx context.Context) string {
+	if ex.Config == nil || ex.status.io.running && ex.status.master() == ex.Config.Primary.Address {
 		return ""
 	}
-	s := setup.Open(v.Config)
+	s := setup.Open(ex.Config)
 	defer s.Close()
 	if _, err := s.Primary.Facts(ctx); err != nil && isUnreachable(err) {
-		return fmt.Sprintf("%s does not answer from here: %v", v.Config.Primary.Address, err)
+		return fmt.Sprintf("%s does not answer from here: %v", ex.Config.Primary.Address, err)
 	}
 	return ""
 }
 
 // reachesMasterHost is false if the replica's Master_Host names its own machine, and that is not this one.
-func (v *visit) reachesMasterHost() bool {
+func (ex *examination) reachesMasterHost() bool {
 	isLocal := func(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
-	replicaHost, _, _ := net.SplitHostPort(v.Replica.Address)
-	return !isLocal(v.status.get("Master_Host")) || isLocal(replicaHost) || strings.Contains(v.Replica.Address, "/")
+	replicaHost, _, _ := net.SplitHostPort(ex.Replica.Address)
+	return !isLocal(ex.status.get("Master_Host")) || isLocal(replicaHost) || strings.Contains(ex.Replica.Address, "/")
 }
 
-func (v *visit) primaryIsDown() Outcome {
-	v.say("Cause: the primary is down, or cut off: %s.", v.source.primaryDown)
-	if v.status.io.running {
-		v.say("The replica stays connected to the proxy, gets whatever that has kept of the binlog, and then waits.")
+func (ex *examination) primaryIsDown() Outcome {
+	ex.say("Cause: the primary is down, or cut off: %s.", ex.source.primaryDown)
+	if ex.status.io.running {
+		ex.say("The replica stays connected to the proxy, gets whatever that has kept of the binlog, and then waits.")
 	}
-	v.say("Cure: bring it back, and the replica goes on by itself. If it is gone for good, let every replica apply all that it can get, " +
+	ex.say("Cure: bring it back, and the replica goes on by itself. If it is gone for good, let every replica apply all that it can get, " +
 		"and promote the one that has executed most.")
-	return v.notRepaired()
+	return ex.notRepaired()
 }

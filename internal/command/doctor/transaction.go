@@ -60,16 +60,16 @@ var (
 )
 
 // stoppedTransaction prefers the relay log, which holds what the replica really got.
-func (v *visit) stoppedTransaction(ctx context.Context) (*transaction, error) {
-	tx, inRelayLog := v.fromRelayLog(ctx)
+func (ex *examination) stoppedTransaction(ctx context.Context) (*transaction, error) {
+	tx, inRelayLog := ex.fromRelayLog(ctx)
 	if inRelayLog == nil {
 		return tx, nil
 	}
-	if v.Config == nil {
+	if ex.Config == nil {
 		return nil, fmt.Errorf("cannot read the events from the relay log (%w); "+
 			"run doctor on the replica's machine, or give --datadir DIR, or --config FILE to read them from the primary", inRelayLog)
 	}
-	tx, err := v.fromPrimary(ctx)
+	tx, err := ex.fromPrimary(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the events from the relay log (%w) or from the primary (%w); "+
 			"run doctor on the replica's machine, or give --datadir DIR", inRelayLog, err)
@@ -77,23 +77,23 @@ func (v *visit) stoppedTransaction(ctx context.Context) (*transaction, error) {
 	return tx, nil
 }
 
-func (v *visit) fromRelayLog(ctx context.Context) (*transaction, error) {
-	files, err := v.relayLogs()
+func (ex *examination) fromRelayLog(ctx context.Context) (*transaction, error) {
+	files, err := ex.relayLogs()
 	if err != nil {
 		return nil, err
 	}
-	tx, err := v.searchRelayLogs(ctx, files, number(v.status.get("Relay_Log_Pos")))
+	tx, err := ex.searchRelayLogs(ctx, files, number(ex.status.get("Relay_Log_Pos")))
 	if _, misplaced := errors.AsType[*logfile.Error](err); misplaced {
-		if around, _ := v.searchRelayLogs(ctx, files, 0); around != nil && around.todo > around.start.Offset {
+		if around, _ := ex.searchRelayLogs(ctx, files, 0); around != nil && around.todo > around.start.Offset {
 			return around, nil
 		}
 	}
 	return tx, err
 }
 
-func (v *visit) searchRelayLogs(ctx context.Context, files []logfile.File, from uint64) (*transaction, error) {
-	f := finder{executed: v.status.executed}
-	options := logfile.Options{Judge: f.judge(), From: from, PrimaryFile: v.status.executed.File}
+func (ex *examination) searchRelayLogs(ctx context.Context, files []logfile.File, from uint64) (*transaction, error) {
+	f := finder{executed: ex.status.executed}
+	options := logfile.Options{Judge: f.judge(), From: from, PrimaryFile: ex.status.executed.File}
 	options.Batch = func(b *logfile.Batch) error {
 		err := f.search(b.Batch)
 		if f.found != nil {
@@ -105,17 +105,17 @@ func (v *visit) searchRelayLogs(ctx context.Context, files []logfile.File, from 
 	return f.result(err)
 }
 
-func (v *visit) fromPrimary(ctx context.Context) (*transaction, error) {
-	s := setup.Open(v.Config)
+func (ex *examination) fromPrimary(ctx context.Context) (*transaction, error) {
+	s := setup.Open(ex.Config)
 	defer s.Close()
 	facts, err := s.Primary.Facts(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if id := number(v.status.get("Master_Server_Id")); id != 0 && id != uint64(facts.ServerID) {
+	if id := number(ex.status.get("Master_Server_Id")); id != 0 && id != uint64(facts.ServerID) {
 		return nil, fmt.Errorf("it has server id %d, and the replica follows %d", facts.ServerID, id)
 	}
-	f := finder{executed: v.status.executed}
+	f := finder{executed: ex.status.executed}
 	return f.searchPrimary(ctx, s)
 }
 

@@ -146,11 +146,11 @@ func count[N int | int64](n N, noun string) string {
 	return fmt.Sprintf("%s %s", humanize.Comma(int64(n)), noun)
 }
 
-// standing is how far a table stays in question. A later one overrides an earlier.
-type standing byte
+// tableStatus is how far a table stays in question. A later one overrides an earlier.
+type tableStatus byte
 
 const (
-	noRows standing = iota
+	noRows tableStatus = iota
 	outByWidth
 	outByBytes
 	outByEvidence
@@ -173,11 +173,11 @@ type survey struct {
 	uncounted     bool  // some event has none, or none that can be found
 	shared        bool  // some event has a shared id
 	open          int   // events that need a rule
-	tables        []standing
+	tables        []tableStatus
 }
 
 func surveyOf(s *statement, events iter.Seq[*readEvent]) *survey {
-	v := &survey{byBytes: 1, left: 1, tables: make([]standing, len(s.tables))}
+	v := &survey{byBytes: 1, left: 1, tables: make([]tableStatus, len(s.tables))}
 	for e := range events {
 		v.placeTables(e)
 		if e.left.Open() || e.unmeasured() {
@@ -199,7 +199,7 @@ func times(n int64, g reading.Graph) int64 {
 }
 
 func (v *survey) placeTables(e *readEvent) {
-	raise := func(table int32, to standing) { v.tables[table] = max(v.tables[table], to) }
+	raise := func(table int32, to tableStatus) { v.tables[table] = max(v.tables[table], to) }
 	candidates := e.candidates()
 	for _, table := range e.under[e.id] {
 		switch {
@@ -227,8 +227,8 @@ func (v *survey) placeTables(e *readEvent) {
 }
 
 func (v *survey) inDoubt() (tables []int32) {
-	for table, standing := range v.tables {
-		if standing == inDoubt {
+	for table, status := range v.tables {
+		if status == inDoubt {
 			tables = append(tables, int32(table))
 		}
 	}

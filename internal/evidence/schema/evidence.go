@@ -18,8 +18,8 @@ type Evidence struct {
 	file      identity // being read
 	format    *binlog.Format
 	version   binlog.Version
-	trusted   bool    // it is the primary's
-	quiet     stretch // of it, since the last DDL
+	trusted   bool // it is the primary's
+	quiet     span // of it, since the last DDL
 	lastQuery binlog.Position
 
 	compared string   // the file that has been compared with the primary's
@@ -57,14 +57,14 @@ func (w *Evidence) Saw(at binlog.Position, e binlog.Event, f *binlog.Format) {
 		w.quiet.to = at.Offset + uint64(len(e))
 		h.noteDDL(d)
 		h.noteRead(at.File, w.quiet)
-		w.quiet = stretch{from: w.quiet.to}
+		w.quiet = span{from: w.quiet.to}
 	}
 }
 
 func (w *Evidence) beginFile(at binlog.Position, f *binlog.Format) {
 	left, last, wasTrusted := w.file, w.quiet, w.trusted
 	w.file, w.format, w.version = identityOf(at.File, f), f, binlog.ParseVersion(f.Version)
-	w.quiet = stretch{from: at.Offset, seenBy: time.Now()}
+	w.quiet = span{from: at.Offset, seenBy: time.Now()}
 	// A Format_description that a proxy repeats has no timestamp, and so says too little of its file.
 	w.trusted = w.catalog.trustReaders.Load() && w.file.timestamp != 0
 	clear(w.gone)

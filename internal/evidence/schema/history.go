@@ -55,13 +55,13 @@ func identityOf(name string, f *binlog.Format) identity {
 type logFile struct {
 	identity
 	searching turn
-	read      []stretch // in order; no two touch
-	next      string    // the file after it, once some stretch reaches its end
-	restart   bool      // its server had just started, so no transaction began before it
+	read      []span // in order; no two touch
+	next      string // the file after it, once some span reaches its end
+	restart   bool   // its server had just started, so no transaction began before it
 }
 
-// stretch is a part of a file whose DDL is known.
-type stretch struct {
+// span is a part of a file whose DDL is known.
+type span struct {
 	from, to uint64
 
 	// All that comes before it had been logged by these times, where they are not zero.
@@ -72,8 +72,8 @@ type stretch struct {
 // wholeFile is an offset beyond any.
 const wholeFile = 1<<64 - 1
 
-// join gives the stretch that two make up if they touch.
-func (s stretch) join(other stretch) stretch {
+// join gives the span that two make up if they touch.
+func (s span) join(other span) span {
 	s.from, s.to = min(s.from, other.from), max(s.to, other.to)
 	if s.loggedBy == 0 || other.loggedBy != 0 && other.loggedBy < s.loggedBy {
 		s.loggedBy = other.loggedBy
@@ -122,8 +122,8 @@ func (h *history) noteStart(name string, f *binlog.Format) {
 	h.files[name].restart = h.files[name].restart || field.Uint(4) != 0
 }
 
-// noteEnd takes in the last stretch of a file.
-func (h *history) noteEnd(name string, last stretch, next string) {
+// noteEnd takes in the last span of a file.
+func (h *history) noteEnd(name string, last span, next string) {
 	h.mu.Lock()
 	h.files[name].next = next
 	h.mu.Unlock()
@@ -131,8 +131,8 @@ func (h *history) noteEnd(name string, last stretch, next string) {
 	h.noteRead(name, last)
 }
 
-// noteRead takes in a stretch of a file that has been admitted, after all its DDL.
-func (h *history) noteRead(name string, s stretch) {
+// noteRead takes in a span of a file that has been admitted, after all its DDL.
+func (h *history) noteRead(name string, s span) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	f := h.files[name]
@@ -148,11 +148,11 @@ func (h *history) noteRead(name string, s stretch) {
 	h.size += (1 + first - last) * int(unsafe.Sizeof(s))
 }
 
-// around gives the stretch that holds or ends at a position, which is empty if there is none, and where the next begins.
-func (h *history) around(at binlog.Position) (s stretch, next uint64) {
+// around gives the span that holds or ends at a position, which is empty if there is none, and where the next begins.
+func (h *history) around(at binlog.Position) (s span, next uint64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	s = stretch{from: at.Offset, to: at.Offset}
+	s = span{from: at.Offset, to: at.Offset}
 	f := h.files[at.File]
 	if f == nil {
 		return s, wholeFile
@@ -168,7 +168,7 @@ func (h *history) around(at binlog.Position) (s stretch, next uint64) {
 	return s, wholeFile
 }
 
-// unread gives the first stretch between two positions whose DDL is not known.
+// unread gives the first span between two positions whose DDL is not known.
 func (h *history) unread(from, to binlog.Position) (start binlog.Position, end uint64, found bool) {
 	for from.Compare(to) < 0 {
 		known, next := h.around(from)

@@ -99,8 +99,8 @@ func (q *inquiry) ownDDL(from binlog.Position) *ddl {
 	return q.history.last(from, s.Transaction, topic{kind: ranInThread, serverID: s.ServerID, thread: s.Thread})
 }
 
-// loggedBefore reports whether all that comes before a stretch had been logged before some second of the primary's clock.
-func (h *history) loggedBefore(s stretch, second uint32) bool {
+// loggedBefore reports whether all that comes before a span had been logged before some second of the primary's clock.
+func (h *history) loggedBefore(s span, second uint32) bool {
 	if s.loggedBy != 0 && s.loggedBy < second {
 		return true
 	}

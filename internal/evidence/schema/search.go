@@ -31,7 +31,7 @@ func (q *inquiry) learn(ctx context.Context, from, to binlog.Position) error {
 	}
 }
 
-// searchInTurn leaves a stretch to the caller's next look if another reader has searched a part of it meanwhile.
+// searchInTurn leaves a span to the caller's next look if another reader has searched a part of it meanwhile.
 func (q *inquiry) searchInTurn(ctx context.Context, start binlog.Position, end uint64) error {
 	if err := q.reader.gone[start.File]; err != nil {
 		return err
@@ -63,7 +63,7 @@ func (q *inquiry) search(ctx context.Context, start binlog.Position, end uint64)
 		return err
 	}
 	defer dump.Close()
-	h, read := q.history, stretch{from: start.Offset, to: start.Offset}
+	h, read := q.history, span{from: start.Offset, to: start.Offset}
 	defer func() { h.noteRead(start.File, read) }()
 	if start.Offset == binlog.FirstOffset {
 		read.to += uint64(len(dump.Format().Event))
@@ -91,8 +91,8 @@ func (q *inquiry) search(ctx context.Context, start binlog.Position, end uint64)
 	return nil
 }
 
-// noteQuery takes the time from a stretch's first Query.
-func (s *stretch) noteQuery(e binlog.Event, checksum bool) {
+// noteQuery takes the time from a span's first Query.
+func (s *span) noteQuery(e binlog.Event, checksum bool) {
 	if s.loggedBy != 0 {
 		return
 	}
@@ -102,7 +102,7 @@ func (s *stretch) noteQuery(e binlog.Event, checksum bool) {
 }
 
 // crossInto links a file that a dump has read to its end with the one that the dump has come to.
-func (q *inquiry) crossInto(dump primary.Dump, left string, read stretch) error {
+func (q *inquiry) crossInto(dump primary.Dump, left string, read span) error {
 	if err := q.admit(dump); err != nil {
 		return err
 	}

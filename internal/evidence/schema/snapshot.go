@@ -157,7 +157,7 @@ func (q *inquiry) takeInTurn(ctx context.Context) error {
 }
 
 func (q *inquiry) take(ctx context.Context, subjects []subject) error {
-	v, err := visitPrimary(ctx, q.catalog.primary, subjects)
+	v, err := fetchSnapshots(ctx, q.catalog.primary, subjects)
 	if err != nil {
 		return err
 	}

@@ -168,7 +168,7 @@ func TestOurClockStandsInForThePrimarys(t *testing.T) {
 		{time.Minute, shown + 3600, false},
 		{2 * time.Hour, shown, false},
 	} {
-		if got := h.loggedBefore(stretch{seenBy: now.Add(-c.seen)}, c.second); got != c.want {
+		if got := h.loggedBefore(span{seenBy: now.Add(-c.seen)}, c.second); got != c.want {
 			t.Errorf("%+v gave %v", c, got)
 		}
 	}

@@ -71,7 +71,7 @@ func DialAs(ctx context.Context, to Target, guest Guest) (*Client, error) {
 	dial := func(context.Context, string, string) (net.Conn, error) { return keptOpen{socket}, nil }
 	err = c.guard(ctx, func() (err error) {
 		c.conn, err = client.ConnectWithDialer(ctx, network, to.Address, guest.User, guest.Password, guest.Database, dial, guest.options(to.TLS))
-		if err != nil && strings.Contains(err.Error(), "does not support TLS") {
+		if OffersNoTLS(err) {
 			withdraw(socket)
 		}
 		return err
@@ -99,6 +99,11 @@ func (g Guest) options(secure *tls.Config) client.Option {
 		}
 		return conn.SetCollation(collation.Name)
 	}
+}
+
+// OffersNoTLS reports whether a login failed because the server has no TLS. It goes by the words of go-mysql, which has no type for that.
+func OffersNoTLS(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "does not support TLS")
 }
 
 // keptOpen keeps go-mysql from hanging up on a login that can still be withdrawn.

@@ -59,8 +59,8 @@ type Archive struct {
 	link     link
 	history  atomic.Pointer[history]
 
-	claimed bool
-	visit   visit
+	claimed  bool
+	readOnly readOnlyUse
 }
 
 // New touches neither the disk nor the primary.

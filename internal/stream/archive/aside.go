@@ -133,11 +133,11 @@ func (d *folder) loadAsides() (found []*aside) {
 	return found
 }
 
-// standing is how a position relates to a file.
-type standing byte
+// fileSpot is what lies at an offset of a file.
+type fileSpot byte
 
 const (
-	beyondFile   standing = iota // the file is not there, or is shorter
+	beyondFile   fileSpot = iota // the file is not there, or is shorter
 	insideEvent                  // nobody can stand there
 	beforeChange                 // only the events that open a file lie before it, as in any history
 	afterChange
@@ -156,11 +156,11 @@ func (old *aside) holds(d *folder, replica *Replica, primarysEnd binlog.Position
 	if old.pending.Load() {
 		path = d.path(at.File)
 	}
-	standing := standingIn(path, at.Offset)
+	spot := spotIn(path, at.Offset)
 	if replica.InDetour { // nobody points a replica at one
-		return standing == beforeChange || standing == afterChange || standing == beyondFile && seen != nil
+		return spot == beforeChange || spot == afterChange || spot == beyondFile && seen != nil
 	}
-	switch standing {
+	switch spot {
 	case afterChange: // a stranger that asks for the primary's very end has just been given that position
 		return seen != nil || at != primarysEnd
 	case beforeChange: // a replica that was elsewhere has been pointed here
@@ -168,7 +168,7 @@ func (old *aside) holds(d *folder, replica *Replica, primarysEnd binlog.Position
 			return false
 		}
 		pointedBack := old.Moved && at.Offset == binlog.FirstOffset && seen.Offset > at.Offset
-		return !pointedBack && standingIn(path, seen.Offset) == beforeChange
+		return !pointedBack && spotIn(path, seen.Offset) == beforeChange
 	case beyondFile:
 		if seen == nil {
 			return false
@@ -187,7 +187,7 @@ func (p *place) mayHaveFallenBackTo(at binlog.Position) bool {
 	return at.File == p.File && at.Offset <= p.Offset || at.File == before
 }
 
-func standingIn(path string, offset uint64) standing {
+func spotIn(path string, offset uint64) fileSpot {
 	const previousGTIDs, checkpoint = 35, 161
 	open, err := os.Open(path)
 	if err != nil {

@@ -11,7 +11,7 @@ import (
 
 // Dump makes the Archive a Log. A dump that waits takes no server id on the primary.
 func (a *Archive) Dump(ctx context.Context, from binlog.Position, serverID uint32) (primary.Dump, error) {
-	if !a.claimed && (serverID != 0 || !a.servesVisitor(ctx)) {
+	if !a.claimed && (serverID != 0 || !a.servesReadOnly(ctx)) {
 		return a.primary.Dump(ctx, from, serverID)
 	}
 	if from.File == "" {
@@ -33,25 +33,25 @@ func (a *Archive) oldestFile(ctx context.Context) string {
 	return run[0].name
 }
 
-// visit is what a process that only reads has found out.
-type visit struct {
+// readOnlyUse is what a process that only reads has found out.
+type readOnlyUse struct {
 	once   sync.Once
 	usable bool
 	away   error // why the primary could not be compared with the archive, and so must not be read
 }
 
-// servesVisitor loads the folder, and reports whether it holds the primary's history.
-func (a *Archive) servesVisitor(ctx context.Context) bool {
-	a.visit.once.Do(func() {
+// servesReadOnly loads the folder, and reports whether it holds the primary's history.
+func (a *Archive) servesReadOnly(ctx context.Context) bool {
+	a.readOnly.once.Do(func() {
 		a.folder.load()
 		h := a.beginHistory()
 		if len(h.trail) == 0 {
 			return
 		}
 		found, err := a.compare(ctx, h.trail)
-		a.visit.usable, a.visit.away = err == nil && !found.other || err != nil && a.LastFacts() != nil, err
+		a.readOnly.usable, a.readOnly.away = err == nil && !found.other || err != nil && a.LastFacts() != nil, err
 	})
-	return a.visit.usable
+	return a.readOnly.usable
 }
 
 // dump gives a cursor's events as the primary would.

@@ -15,22 +15,22 @@ import (
 
 // The trail reaches back so far, across files: two histories may begin files of one name in the same second.
 const (
-	trailSize      = 1 << 20
-	trailStretches = 64
+	trailSize = 1 << 20
+	trailSums = 64
 )
 
 // history is the binlog of one primary, from one RESET MASTER or lost tail to the next.
 type history struct {
 	tail     *tail
-	trail    []stretch // what the primary must still hold, oldest first; the tap's own
-	jumped   bool      // the next chunk does not follow the trail, and begins a new one
+	trail    []checksummed // what the primary must still hold, oldest first; the tap's own
+	jumped   bool          // the next chunk does not follow the trail, and begins a new one
 	lifetime context.Context
 	end      context.CancelFunc
 	next     chan struct{} // closed when another has taken its place
 }
 
-// stretch is the sum of some events of one file.
-type stretch struct {
+// checksummed is some events of one file, known by their sum.
+type checksummed struct {
 	start  binlog.Position
 	size   uint64
 	sum    uint32
@@ -75,18 +75,18 @@ func (h *history) add(c chunk) {
 	}
 	last := len(h.trail) - 1
 	if last < 0 || h.trail[last].start.File != c.start.File || h.trail[last].size >= chunkSize {
-		h.trail = append(shorten(h.trail), stretch{start: c.start, format: c.format})
+		h.trail = append(shorten(h.trail), checksummed{start: c.start, format: c.format})
 		last = len(h.trail) - 1
 	}
 	s := &h.trail[last]
 	s.size, s.sum = s.size+uint64(len(c.data)), crc32.Update(s.sum, castagnoli, c.data)
 }
 
-func shorten(trail []stretch) []stretch {
+func shorten(trail []checksummed) []checksummed {
 	size := uint64(0)
 	for i, s := range slices.Backward(trail) {
 		size += s.size
-		if size >= trailSize || len(trail)-i >= trailStretches {
+		if size >= trailSize || len(trail)-i >= trailSums {
 			return trail[i:]
 		}
 	}
@@ -94,12 +94,12 @@ func shorten(trail []stretch) []stretch {
 }
 
 // trailOf takes the trail from the sums of the last files, which hold even if the files are damaged.
-func trailOf(files []file) (trail []stretch) {
+func trailOf(files []file) (trail []checksummed) {
 	for _, f := range slices.Backward(unbrokenRun(files)) {
-		var own []stretch
-		for i := max(f.blocks.count()-trailStretches, 0); i < f.blocks.count(); i++ {
+		var own []checksummed
+		for i := max(f.blocks.count()-trailSums, 0); i < f.blocks.count(); i++ {
 			start, b := f.blocks.start(i), f.blocks.at(i)
-			own = append(own, stretch{binlog.Position{File: f.name, Offset: start}, b.end - start, b.sum, f.format})
+			own = append(own, checksummed{binlog.Position{File: f.name, Offset: start}, b.end - start, b.sum, f.format})
 		}
 		trail = append(own, trail...)
 		if short := shorten(trail); len(short) < len(trail) || len(own) < f.blocks.count() {
@@ -110,7 +110,7 @@ func trailOf(files []file) (trail []stretch) {
 }
 
 // lengthen adds the files that were filled in behind a trail that starts with a file.
-func lengthen(trail []stretch, files []file) []stretch {
+func lengthen(trail []checksummed, files []file) []checksummed {
 	if len(trail) == 0 || trail[0].start.Offset != binlog.FirstOffset {
 		return trail
 	}
@@ -125,7 +125,7 @@ type comparison struct {
 	purgedTo string         // its oldest file, if that is later than all of ours
 }
 
-func (a *Archive) compare(ctx context.Context, trail []stretch) (comparison, error) {
+func (a *Archive) compare(ctx context.Context, trail []checksummed) (comparison, error) {
 	facts, err := a.primary.FreshFacts(ctx)
 	if err != nil {
 		return comparison{}, err
@@ -150,8 +150,8 @@ func (a *Archive) compare(ctx context.Context, trail []stretch) (comparison, err
 	return comparison{facts: facts, purgedTo: first}, nil
 }
 
-func unpurged(trail []stretch, first string) []stretch {
-	return slices.DeleteFunc(slices.Clone(trail), func(s stretch) bool { return older(s.start.File, first) })
+func unpurged(trail []checksummed, first string) []checksummed {
+	return slices.DeleteFunc(slices.Clone(trail), func(s checksummed) bool { return older(s.start.File, first) })
 }
 
 // primarysFirst finds its oldest file with a dump, since an old primary lists its files only to SUPER.
@@ -167,13 +167,13 @@ func (a *Archive) primarysFirst(ctx context.Context) (string, *binlog.Format, er
 	return dump.At().File, dump.Format(), nil
 }
 
-// holds reports whether the primary's binlog has these stretches, one after the other.
-func (a *Archive) holds(ctx context.Context, trail []stretch) (bool, error) {
+// holds reports whether the primary's binlog has these events, one after the other.
+func (a *Archive) holds(ctx context.Context, trail []checksummed) (bool, error) {
 	if len(trail) == 0 {
 		return true, nil
 	}
 	if first := trail[0]; first.start.Offset > math.MaxUint32 { // no dump can start there
-		trail = []stretch{{start: startOf(first.start.File), format: first.format}}
+		trail = []checksummed{{start: startOf(first.start.File), format: first.format}}
 	}
 	dump, err := a.primary.DumpVerbatim(ctx, trail[0].start, 0)
 	if err != nil {
@@ -194,8 +194,8 @@ func (a *Archive) holds(ctx context.Context, trail []stretch) (bool, error) {
 	return true, nil
 }
 
-// matches reads the stretch from a dump. Of an empty one it compares only the file's format.
-func (s stretch) matches(dump primary.Dump) (bool, error) {
+// matches reads the events from a dump. If there are none, it compares only the file's format.
+func (s checksummed) matches(dump primary.Dump) (bool, error) {
 	at, sum := s.start, uint32(0)
 	for {
 		e, err := dump.Next()

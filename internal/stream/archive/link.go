@@ -98,7 +98,7 @@ func (l *link) lastEnd() binlog.Position {
 // confirm gives fresh facts once the primary is known to hold the archive's history. Only then may it be read.
 func (a *Archive) confirm(ctx context.Context) (*primary.Facts, error) {
 	if !a.claimed {
-		return nil, away(a.visit.away)
+		return nil, away(a.readOnly.away)
 	}
 	for {
 		facts, err := a.primary.FreshFacts(ctx)
@@ -134,8 +134,8 @@ func (a *Archive) askBriefly(ctx context.Context) (*primary.Facts, error) {
 
 // primarysEnd is as brief. It gives zero if the primary will not tell.
 func (a *Archive) primarysEnd(ctx context.Context) (binlog.Position, error) {
-	if a.visit.away != nil {
-		return binlog.Position{}, a.visit.away
+	if a.readOnly.away != nil {
+		return binlog.Position{}, a.readOnly.away
 	}
 	ctx, cancel := context.WithTimeout(ctx, stallTime)
 	defer cancel()

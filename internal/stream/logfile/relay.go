@@ -103,15 +103,15 @@ func (r *reader) relayEvents(ctx context.Context) (closed bool, err error) {
 			return closed, err
 		}
 		size, logPos := h.Size(), h.LogPos()
-		ofLog := h.Flags()&(binlog.FlagArtificial|binlog.FlagRelayLog) == 0 && !r.relay.aboutFiles(h)
+		inBinlog := h.Flags()&(binlog.FlagArtificial|binlog.FlagRelayLog) == 0 && !r.relay.aboutFiles(h)
 		e, err := s.event()
-		if errors.Is(err, io.EOF) && ofLog && !r.relay.mayBeTorn(size, logPos) {
+		if errors.Is(err, io.EOF) && inBinlog && !r.relay.mayBeTorn(size, logPos) {
 			err = s.corrupt("the event here claims %d bytes, which neither the file nor its log_pos allows", size)
 		}
 		if err != nil {
 			return closed, err
 		}
-		if ofLog {
+		if inBinlog {
 			closed, err = false, r.relayEvent(ctx, e)
 		} else {
 			closed, err = r.fileEvent(ctx, e)
@@ -229,7 +229,7 @@ func (r *reader) reconnect(ctx context.Context, to binlog.Position) error {
 	l := &r.relay
 	l.file = to.File
 	if to.Offset >= l.next {
-		return r.leap(ctx, to.Offset)
+		return r.skipGap(ctx, to.Offset)
 	}
 	if l.state == inSplit { // its pieces share one log_pos, so those that come again cannot be told
 		return r.goesBack(to)
@@ -243,8 +243,8 @@ func (r *reader) goesBack(to binlog.Position) error {
 	return &Error{r.events.place(), "the relay log goes back to " + to.String() + ": read the files before and after this place apart"}
 }
 
-// leap goes forward in the primary's file, over events that the replica was not sent or did not keep.
-func (r *reader) leap(ctx context.Context, to uint64) error {
+// skipGap goes forward in the primary's file, over events that the replica was not sent or did not keep.
+func (r *reader) skipGap(ctx context.Context, to uint64) error {
 	l := &r.relay
 	if to == l.next {
 		return nil
@@ -342,7 +342,7 @@ func (r *reader) endOf(ctx context.Context, e binlog.Event) (uint64, error) {
 	if role == binlog.RoleTableMap && r.inUnit() && binlog.IsMariaDB(l.format.Version) {
 		return end, nil // the replica did not ask for the Annotate_rows before it
 	}
-	return end, r.leap(ctx, end-uint64(size))
+	return end, r.skipGap(ctx, end-uint64(size))
 }
 
 // takesPiece reports whether an event may be a piece of a split. All pieces but the last carry the start of their event.
@@ -385,8 +385,8 @@ func (r *reader) addRelayed(ctx context.Context, e binlog.Event) error {
 	if l.firstBound == binlog.RoleOther {
 		r.lookForFirstBound(e.Role(l.format.Checksum))
 	}
-	goesOn := r.inUnit() || r.expects(l.position(), l.format) && r.repaired == l.inDetour
-	if !goesOn {
+	continuesRun := r.inUnit() || r.expects(l.position(), l.format) && r.repaired == l.inDetour
+	if !continuesRun {
 		if err := r.begin(ctx, l.position(), l.format, s.place()); err != nil {
 			return err
 		}

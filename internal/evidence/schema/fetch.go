@@ -15,8 +15,8 @@ import (
 	"binlogmend/internal/primary/grants"
 )
 
-// visit is what one connection to the primary has brought.
-type visit struct {
+// fetched is what one connection to the primary has brought.
+type fetched struct {
 	from, to binlog.Position // the end of the binlog, before and after
 	clock    clock
 	taken    map[subject]*snapshot
@@ -31,14 +31,14 @@ type serverWide struct {
 	filtered     bool // the binlog leaves out some database that may have triggers
 }
 
-// visitPrimary takes snapshots. A connection keeps the global privileges with which it logged in, so it makes a new one.
-func visitPrimary(ctx context.Context, server *primary.Server, subjects []subject) (*visit, error) {
+// fetchSnapshots takes snapshots. A connection keeps the global privileges with which it logged in, so it makes a new one.
+func fetchSnapshots(ctx context.Context, server *primary.Server, subjects []subject) (*fetched, error) {
 	connection, err := server.Session(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer connection.Close()
-	c, v := session{connection}, &visit{taken: map[subject]*snapshot{}, refused: map[subject]error{}}
+	c, v := session{connection}, &fetched{taken: map[subject]*snapshot{}, refused: map[subject]error{}}
 	v.from, err = c.begin(ctx)
 	if err != nil {
 		return nil, err
