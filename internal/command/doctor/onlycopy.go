@@ -154,7 +154,7 @@ func (ex *examination) adviseReplay(files []logfile.File) {
 	if ex.ConfigPath != "" {
 		command += " --config " + terminal.ShellWord(ex.ConfigPath)
 	}
-	command += " --from " + terminal.ShellWord(files[0].Name+":"+v.status.get("Relay_Log_Pos")) + " --primary-file " + terminal.ShellWord(ex.status.executed.File)
+	command += " --from " + terminal.ShellWord(files[0].Name+":"+ex.status.get("Relay_Log_Pos")) + " --primary-file " + terminal.ShellWord(ex.status.executed.File)
 	for _, f := range files {
 		command += " " + terminal.ShellWord(f.Path)
 	}
@@ -162,7 +162,7 @@ func (ex *examination) adviseReplay(files []logfile.File) {
 	if fix.BeforeGTIDs(ex.replica.variables["version"]) {
 		replay += fix.SkipGTIDs + " "
 	}
-	ex.commands(command, replay+terminal.ShellWord("mended/"+strings.TrimSuffix(files[0].Name, filepath.Ext(files[0].Name)))+".[0-9]* | "+v.client()+" "+fix.LargePackets)
+	ex.commands(command, replay+terminal.ShellWord("mended/"+strings.TrimSuffix(files[0].Name, filepath.Ext(files[0].Name)))+".[0-9]* | "+ex.client()+" "+fix.LargePackets)
 }
 
 // adviseGoingOn prints a CHANGE MASTER only to a position that the proxy has just served.

@@ -57,7 +57,7 @@ func (ex *examination) adviseOnDoubt(m message, then string) {
 	if m.reason == stop.Twins && !ex.settled {
 		ex.say(unsent+"This replica's tables and the primary's can settle it, if the proxy's config has a data_dir. "+
 			"Run doctor again with --repair and --config, on the proxy's machine. Or run this there, and then %s:", then)
-		ex.commands(ex.ownCommand("settle") + " --replica " + terminal.ShellWord(ex.Replica.User+"@"+v.Replica.Address))
+		ex.commands(ex.ownCommand("settle") + " --replica " + terminal.ShellWord(ex.Replica.User+"@"+ex.Replica.Address))
 		ex.say("If that leaves it open, see its rows, and the rules that would settle it:")
 	} else {
 		ex.say(unsent + "See its rows, and the rules that would settle it:")
@@ -95,5 +95,5 @@ func (ex *examination) adviseExecutedPosition() {
 	if ex.status.sql.running {
 		ex.commands("SHOW SLAVE STATUS\\G  -- if Relay_Master_Log_File or Exec_Master_Log_Pos has moved on, use the new values below")
 	}
-	ex.statements("CHANGE MASTER TO "+v.coordinates(at), ex.startSlave())
+	ex.statements("CHANGE MASTER TO "+ex.coordinates(at), ex.startSlave())
 }
