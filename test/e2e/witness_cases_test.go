@@ -46,6 +46,15 @@ const childOfB = "CREATE TABLE child (n BIGINT, m INT, o INT, FOREIGN KEY (m) RE
 
 const cascadingChildOfB = "CREATE TABLE child (n BIGINT, m INT, o INT, FOREIGN KEY (m) REFERENCES b (id) ON DELETE CASCADE) ENGINE=InnoDB"
 
+// linked makes link tables of the twins: a by id and v, and b by the columns given.
+func linked(user, post string) string {
+	const keys = " | ALTER TABLE %s ADD FOREIGN KEY (%s) REFERENCES users (n), ADD FOREIGN KEY (%s) REFERENCES posts (n)"
+	return "CREATE TABLE users (n INT PRIMARY KEY) ENGINE=InnoDB | CREATE TABLE posts LIKE users | INSERT INTO users VALUES (5), (6) | INSERT INTO posts VALUES (5), (6)" +
+		fmt.Sprintf(keys, "a", "id", "v") + fmt.Sprintf(keys, "b", user, post)
+}
+
+const linkCameAndWent = "INSERT INTO users VALUES (7) | INSERT INTO a VALUES (7, 5) | DELETE FROM a | DELETE FROM users WHERE n = 7"
+
 // copyOfB is a trigger that does something, and then copies a new row of b to a.
 func copyOfB(first string) string {
 	return "CREATE TRIGGER copy AFTER INSERT ON b FOR EACH ROW BEGIN " + first + " INSERT INTO a VALUES (NEW.id, NEW.v); END"
@@ -123,6 +132,12 @@ var twinsCases = []twinsCase{
 		work: "INSERT INTO b VALUES (5, 5) | DELETE FROM b", equivalent: true},
 	{name: "the same between a parent and its child", setup: "ALTER TABLE a ADD FOREIGN KEY (id) REFERENCES b (id)",
 		work: "INSERT INTO b VALUES (5, 5) | DELETE FROM b", cause: "foreign_key"},
+	{name: "link tables with the same foreign keys", setup: linked("id", "v"), work: linkCameAndWent, equivalent: true},
+	{name: "the same where their keys cross", setup: linked("v", "id"), work: linkCameAndWent, cause: "foreign_key"},
+	{name: "the same where one is a parent too", setup: linked("id", "v") + " | " + childOfB, work: linkCameAndWent, cause: "foreign_key"},
+	{name: "an online schema change of a child", setup: linked("id", "v"), equivalent: true,
+		work: "INSERT INTO a VALUES (5, 6) | INSERT INTO b VALUES (5, 6) | UPDATE a SET v = 5 | UPDATE b SET v = 5 | DELETE FROM a | DELETE FROM b | " +
+			"INSERT INTO a VALUES (6, 5) | INSERT INTO b VALUES (6, 5) | RENAME TABLE a TO old, b TO a | DROP TABLE old | CREATE TABLE b LIKE a"},
 	{name: "a parent's row and its copy", ownTriggers: true, setup: cascadingChildOfB + " | " + copyOfB(""), work: "INSERT INTO b VALUES (5, 5), (6, 6) | INSERT INTO child VALUES (1, 5, 1)", equivalent: true},
 	{name: "the same with a child between them", ownTriggers: true, setup: cascadingChildOfB + " | " + copyOfB("INSERT INTO child VALUES (1, NEW.id, 1);"), work: "INSERT INTO b VALUES (5, 5)", cause: "foreign_key"},
 	{name: "the same where the copy is the child", ownTriggers: true, setup: "ALTER TABLE a ADD FOREIGN KEY (id) REFERENCES b (id) | " + copyOfB(""), work: "INSERT INTO b VALUES (5, 5)", cause: "foreign_key"},

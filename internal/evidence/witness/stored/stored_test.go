@@ -19,8 +19,8 @@ func emptyTable() *Table {
 func TestDefine(t *testing.T) {
 	table := emptyTable()
 	err := table.Define(definition)
-	got := fmt.Sprint(table.Engine, table.Indexes, table.Parts, table.Parents, table.Cascades, err)
-	if want := "mrg_myisam[{[0] true false} {[1 0] true true} {[1 0] false false}] [d.a e.b] [d.p] true <nil>"; got != want {
+	got := fmt.Sprint(table.Engine, table.Indexes, table.Parts, table.ForeignKeys, table.Cascades, err)
+	if want := "mrg_myisam[{[0] true false} {[1 0] true true} {[1 0] false false}] [d.a e.b] [{[0] d.p [id]}] true <nil>"; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }

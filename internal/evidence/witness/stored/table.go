@@ -18,11 +18,38 @@ type Table struct {
 	Columns []Column
 	Indexes []Index
 
-	Parents  []binlog.TableName // of its foreign keys
-	Cascades bool               // one of those changes its rows, which is not logged
-	Parts    []binlog.TableName // of a MERGE table
+	ForeignKeys []ForeignKey
+	Cascades    bool // one of those changes its rows, which is not logged
+
+	Parts []binlog.TableName // of a MERGE table
 	// InsertPart is the one of them that takes its new rows, if any does.
 	InsertPart binlog.TableName
+}
+
+// ForeignKey is a constraint of a child table.
+type ForeignKey struct {
+	Columns       []int
+	Parent        binlog.TableName
+	ParentColumns []string
+}
+
+func (k ForeignKey) equal(other ForeignKey) bool {
+	return k.Parent == other.Parent && slices.Equal(k.Columns, other.Columns) && slices.Equal(k.ParentColumns, other.ParentColumns)
+}
+
+// BindsLike reports whether a row needs the same parent rows in both tables.
+func (t *Table) BindsLike(other *Table) bool {
+	sameColumns := slices.EqualFunc(t.Columns, other.Columns, func(a, b Column) bool { return a.Like(&b) })
+	return sameColumns && t.hasKeysOf(other) && other.hasKeysOf(t)
+}
+
+func (t *Table) hasKeysOf(other *Table) bool {
+	for _, key := range other.ForeignKeys {
+		if !slices.ContainsFunc(t.ForeignKeys, key.equal) {
+			return false
+		}
+	}
+	return true
 }
 
 // Parent is a table at which a foreign key points.
@@ -67,9 +94,7 @@ func (t *Table) Define(create string) error {
 		case d.Is(0, "PRIMARY", "UNIQUE", "KEY"):
 			t.addIndex(d)
 		case d.Is(0, "CONSTRAINT", "FOREIGN") && d.Index("REFERENCES") >= 0:
-			database, name, _ := d.Qualified(d.Index("REFERENCES")+1, t.Name.Database)
-			t.Parents = append(t.Parents, binlog.TableName{Database: database, Name: name})
-			t.Cascades = t.Cascades || d.Index("CASCADE", "SET") >= 0
+			t.addForeignKey(d)
 		}
 	}
 	if at := options.Index("ENGINE"); at >= 0 && options.IsName(at+2) {
@@ -108,6 +133,28 @@ func (t *Table) addIndex(definition sqltext.Tokens) {
 		index.Partial = index.Partial || part.Is(1, "(")
 	}
 	t.Indexes = append(t.Indexes, index)
+}
+
+// addForeignKey reads: CONSTRAINT name FOREIGN KEY (columns) REFERENCES parent (columns) actions
+func (t *Table) addForeignKey(definition sqltext.Tokens) {
+	database, name, _ := definition.Qualified(definition.Index("REFERENCES")+1, t.Name.Database)
+	own, rest := parenthesized(definition)
+	parents, _ := parenthesized(rest)
+	key := ForeignKey{Parent: binlog.TableName{Database: database, Name: name}, ParentColumns: namesIn(parents)}
+	for _, column := range namesIn(own) {
+		key.Columns = append(key.Columns, t.Column(column))
+	}
+	t.ForeignKeys = append(t.ForeignKeys, key)
+	t.Cascades = t.Cascades || definition.Index("CASCADE", "SET") >= 0
+}
+
+func namesIn(list sqltext.Tokens) (names []string) {
+	for _, item := range list.Split(",") {
+		if item.IsName(0) {
+			names = append(names, item[0].Text)
+		}
+	}
+	return names
 }
 
 // parenthesized gives what the first parentheses hold, and what follows them.

@@ -1,19 +1,22 @@
 package trial
 
 import (
+	"cmp"
 	"slices"
 
 	"binlogmend/internal/evidence/reading"
 	"binlogmend/internal/evidence/witness/fit"
 	"binlogmend/internal/evidence/witness/history"
 	"binlogmend/internal/evidence/witness/stored"
+	"binlogmend/internal/mysql/binlog"
 )
 
 // A foreign key that does not cascade changes no row, but a replica rejects a reading that breaks it.
 // Between a twin with such keys and twins with none, the reading is taken that keeps a row in a parent
-// for as long as any does, and out of a mere child. Between two twins with such keys, none is safer.
+// for as long as any does, and out of a mere child. Between two twins with such keys, none is safer,
+// unless the keys are the same, as in two link tables: then a replica accepts every reading.
 
-// pinChildren pins the twins that have a foreign key, and share a statement with another that has one.
+// pinChildren pins the twins that have a foreign key, and share a statement with one that has another.
 func (t *Trial) pinChildren() {
 	var children []*Twin
 	for _, doubt := range t.stretch.Doubts {
@@ -23,12 +26,36 @@ func (t *Trial) pinChildren() {
 				children = append(children, twin)
 			}
 		}
-		for n := 0; n < len(children) && len(children) > 1; n++ {
-			if children[n].Pinned == nil {
-				children[n].pin(history.ForeignKey, "has a foreign key")
+		if len(children) < 2 || !slices.ContainsFunc(children[1:], children[0].differsInKeys) {
+			continue
+		}
+		for _, child := range children {
+			if child.Pinned == nil {
+				child.pin(history.ForeignKey, "has a foreign key")
 			}
 		}
 	}
+}
+
+// differsInKeys reports whether foreign keys could make a replica take a row for one twin, and reject it for the other.
+func (t *Twin) differsInKeys(other *Twin) bool {
+	if t.isParent || other.isParent || t.references(other) || other.references(t) {
+		return true
+	}
+	all := append(t.definitions(), other.definitions()...)
+	return slices.ContainsFunc(all, func(table *stored.Table) bool { return !table.BindsLike(all[0]) })
+}
+
+// references reports whether the twin may have a foreign key to another.
+func (t *Twin) references(other *Twin) bool {
+	for _, table := range t.definitions() {
+		for _, key := range table.ForeignKeys {
+			if slices.ContainsFunc(other.Life.Names, func(name binlog.TableName) bool { return history.Fold(name) == history.Fold(key.Parent) }) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // noteParents reports whether the foreign keys have a say in which reading is taken.
@@ -54,19 +81,20 @@ func (t *Trial) noteParents(parents []stored.Parent) bool {
 
 // foreignKeyObstacle says why foreign keys keep the readings of a piece from being equivalent, or gives nil.
 func (t *Trial) foreignKeyObstacle(e *history.Event, piece reading.Graph) *history.Obstacle {
-	var related []*Twin
+	var first *Twin // in a foreign key
 	for _, row := range piece {
 		twin := t.twinOf(e, row)
 		if twin != nil && twin.Life.Parent {
 			return twin.trouble()
 		}
-		if twin != nil && (twin.isParent || twin.isChild) && !slices.Contains(related, twin) {
-			related = append(related, twin)
+		if twin == nil || !twin.isParent && !twin.isChild {
+			continue
+		}
+		first = cmp.Or(first, twin)
+		if twin != first && first.differsInKeys(twin) {
+			return history.Because(history.ForeignKey, "%s and %s are both in a foreign key, so readings that differ in them on the way are not equivalent",
+				first.Name, twin.Name)
 		}
 	}
-	if len(related) < 2 {
-		return nil
-	}
-	return history.Because(history.ForeignKey, "%s and %s are both in a foreign key, so readings that differ in them on the way are not equivalent",
-		related[0].Name, related[1].Name)
+	return nil
 }

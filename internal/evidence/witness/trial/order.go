@@ -7,7 +7,6 @@ import (
 	"binlogmend/internal/evidence/reading"
 	"binlogmend/internal/evidence/witness/fit"
 	"binlogmend/internal/evidence/witness/history"
-	"binlogmend/internal/mysql/binlog"
 )
 
 // equalRun is the steps of one choice so far, while they are equal rows that follow each other in the binlog.
@@ -75,18 +74,4 @@ func (r *Result) commutes(e *history.Event, piece reading.Graph) bool {
 		twins = append(twins, twin)
 	}
 	return true
-}
-
-// references reports whether the twin may have a foreign key to another.
-func (t *Twin) references(other *Twin) bool {
-	parents := t.After.Parents
-	if t.Before != nil {
-		parents = slices.Concat(parents, t.Before.Parents)
-	}
-	for _, name := range other.Life.Names {
-		if slices.ContainsFunc(parents, func(parent binlog.TableName) bool { return history.Fold(parent) == history.Fold(name) }) {
-			return true
-		}
-	}
-	return false
 }

@@ -56,6 +56,11 @@ func (t *Twin) Testifies() bool { return t.Blocked == nil && t.NoWitness == nil 
 // Definition is the primary's if it still has the table, and else the replica's or nil.
 func (t *Twin) Definition() *stored.Table { return cmp.Or(t.After, t.Before) }
 
+// definitions are those of the servers that have the table.
+func (t *Twin) definitions() []*stored.Table {
+	return slices.DeleteFunc([]*stored.Table{t.Before, t.After}, func(table *stored.Table) bool { return table == nil })
+}
+
 // trouble is the worst that the twin has, or nil.
 func (t *Twin) trouble() *history.Obstacle { return cmp.Or(t.Blocked, t.NoWitness, t.Pinned) }
 
@@ -76,10 +81,8 @@ func (t *Twin) prepare() {
 		t.NoWitness = history.Because(history.DDL, "%s was created and dropped since the replica's position, so no server has it", t.Name)
 		return
 	}
-	for _, table := range []*stored.Table{t.Before, t.After} {
-		if table != nil {
-			t.judgeTable(table)
-		}
+	for _, table := range t.definitions() {
+		t.judgeTable(table)
 	}
 	if t.Life.Parent {
 		t.pin(history.ForeignKey, "is the parent of a foreign key")
@@ -100,7 +103,7 @@ func (t *Twin) judgeTable(table *stored.Table) {
 		t.block(history.Filter, "the replica has it as a BLACKHOLE table, which keeps no rows")
 	case !table.KeepsItsRows() && t.parts == nil:
 		t.NoWitness = history.Because(history.Table, "%s has the engine %s, whose rows are not just those logged for it", t.Name, table.Engine)
-	case len(table.Parents) > 0:
+	case len(table.ForeignKeys) > 0:
 		t.isChild = true
 	}
 }
