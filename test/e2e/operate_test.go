@@ -30,8 +30,12 @@ type watchedProxy struct {
 func startWatchedProxy(t *testing.T, yaml string, env ...string) watchedProxy {
 	p := watchedProxy{t: t, http: testbed.FreeAddress()}
 	p.Proxy = testbed.StartProxy(t, testbed.ProxyOptions{YAML: p.config(yaml), Env: env})
-	testbed.Eventually(t, "the HTTP port", func() bool { return monitor.Healthy(t.Context(), p.http) == nil })
+	p.awaitPort()
 	return p
+}
+
+func (p watchedProxy) awaitPort() {
+	testbed.Eventually(p.t, "the HTTP port", func() bool { return monitor.Healthy(p.t.Context(), p.http) == nil })
 }
 
 func (p watchedProxy) config(yaml string) string {

@@ -22,7 +22,7 @@ func newStallScene(t *testing.T, f testbed.Flavor) stallScene {
 	s := stallScene{watchedProxy: watchedProxy{t: t, http: testbed.FreeAddress()}, capture: corpus.Get(t, "twins-shadow-copy")}
 	s.primary = testbed.StartCapture(t, f, s.capture, true)
 	s.Proxy = testbed.StartProxy(t, testbed.ProxyOptions{Primary: s.primary.Addr, Extra: "http: {listen: " + s.http + "}\n"})
-	testbed.Eventually(t, "the proxy to be ready", func() bool { return monitor.Healthy(t.Context(), s.http) == nil })
+	s.awaitPort()
 	s.await("/readyz", 200)
 	return s
 }

@@ -90,9 +90,6 @@ func TestWitnessesOnCaptures(t *testing.T) {
 // mustFixFromDecisions mends the capture's files with no primary, and has a replica apply them.
 func mustFixFromDecisions(t *testing.T, c corpus.Case, config string, replica *testbed.Server) {
 	t.Helper()
-	if !slices.Contains([]string{"apps/history-same-select", "apps/counters", "twins-no-evidence"}, c.Name) {
-		return // each costs a server
-	}
 	path := filepath.Join(corpus.Folder(t, corpus.File{Name: "offline.yaml", Data: []byte(config)}), "offline.yaml")
 	fixed := corpus.Case{Dir: filepath.Join(t.TempDir(), "fixed")}
 	if out := testbed.Run(t, append([]string{"fix", "--config", path, "--out", fixed.Dir}, c.Unpack(t)...)...); out.Code != 0 {
