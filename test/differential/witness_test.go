@@ -156,6 +156,7 @@ func (b *liveBug) damage(_ int, e binlog.Event) bool {
 type witnessRun struct {
 	t                *testing.T
 	primary, replica *testbed.Server
+	control          *testbed.Server // a replica with no bug and no proxy, once one has been needed
 	proxy            *testbed.Proxy
 	page             string // its HTTP address
 	bug              liveBug
@@ -196,13 +197,15 @@ func (r *witnessRun) live(w *world) {
 		r.overcomeStop()
 	}
 	end := r.primary.MustPosition(t)
-	status := r.awaitEnd(end)
-	if got, want := tablesOf(r.replica), tablesOf(r.primary); got != want || status.Failed() {
-		if r.replicatesWithNoBug(start, end) {
+	isSound := sync.OnceValue(func() bool { return r.replicatesWithNoBug(start, end) })
+	// The proxy takes its time over each drift, and a world that is not sound can have dozens.
+	status := r.awaitEnd(end, func() bool { return r.sawDrift() && !isSound() })
+	if got, want := tablesOf(r.replica), tablesOf(r.primary); got != want || status.Failed() || status.Executed.Compare(end) < 0 {
+		if isSound() {
 			t.Log(testbed.Run(t, "decisions", "list", "--config", r.proxy.ConfigPath, "--from", start.String()))
 			t.Fatalf("%s\nthe replica holds:\n%s\nand the primary:\n%s", status, got, want)
 		}
-		t.Logf("world %d is left out: %s", w.seed, r.replica.MustStatus(t))
+		t.Logf("world %d is left out: %s", w.seed, r.control.MustStatus(t))
 		r.score.leaveOut()
 		return
 	}
@@ -219,14 +222,18 @@ func (r *witnessRun) live(w *world) {
 	}
 }
 
+func (r *witnessRun) sawDrift() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(r.stops)), func(reason string) bool { return strings.Contains(reason, "has drifted") })
+}
+
 // awaitEnd returns when the replica has applied everything, or has failed. It waits for as long as that gets on.
-func (r *witnessRun) awaitEnd(end binlog.Position) testbed.Status {
+func (r *witnessRun) awaitEnd(end binlog.Position, giveUp func() bool) testbed.Status {
 	isOver := func(s testbed.Status) bool {
 		lacksAMap := strings.Contains(s.IOError, stop.NoMap.Code()) // as the server logged it, so sparing it is no way on
 		return s.Executed.Compare(end) >= 0 || s.SQLErrno != 0 || s.IOErrno == relayLogFailure || lacksAMap
 	}
 	status := r.replica.MustStatus(r.t)
-	for !isOver(status) {
+	for !isOver(status) && !giveUp() {
 		executed, stops := status.Executed, len(r.stops)
 		var err error
 		status, err = r.replica.WaitUntil("the next step towards "+end.String(), func(s testbed.Status) bool {
@@ -248,9 +255,14 @@ func tablesOf(server *testbed.Server) string {
 }
 
 func (r *witnessRun) replicatesWithNoBug(start, end binlog.Position) bool {
-	testbed.Must(r.t, r.replica.Reset())
-	testbed.Must(r.t, r.replica.Follow(r.primary.Addr, start))
-	return r.replica.WaitFor(end) == nil && tablesOf(r.replica) == tablesOf(r.primary)
+	if r.control == nil {
+		r.control = testbed.Start(r.t, r.primary.Flavor, testbed.Options{})
+		r.control.MustExec(r.t, "SET GLOBAL log_bin_trust_function_creators = 1")
+	}
+	testbed.Must(r.t, r.control.Reset())
+	testbed.Must(r.t, r.control.Follow(r.primary.Addr, start))
+	defer r.control.MustExec(r.t, "STOP SLAVE")
+	return r.control.WaitFor(end) == nil && tablesOf(r.control) == tablesOf(r.primary)
 }
 
 var particulars = regexp.MustCompile(`mysql-bin\S+\d|d\.\w+( or d\.\w+)*|\d+ rows?`)
