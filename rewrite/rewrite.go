@@ -80,7 +80,10 @@ type Rewriter struct {
 // only if the verdict is Changed. An error comes from w, from a spilled
 // transaction or from Evidence, and says nothing about tx.
 func (r *Rewriter) Repair(ctx context.Context, tx *Transaction, w io.Writer) (Verdict, error) {
-	r.tx, r.checked, r.verdict, r.digest, r.stmt = tx, 0, Verdict{}, digest{}, statement{}
+	r.tx, r.checked = tx, 0
+	r.verdict = Verdict{}
+	r.digest = digest{}
+	r.stmt = statement{}
 	defer r.endTurn()
 	r.in.reset(tx)
 	r.out.reset(w, tx.Checksum)

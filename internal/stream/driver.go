@@ -8,8 +8,8 @@ import (
 	"binlogmend/rewrite"
 )
 
-// batchSize is where a batch is full: small enough to stay in the processor's cache.
-const batchSize = 64 << 10
+// batchSize is where a batch is full. Each batch wakes its readers, so larger is faster, while it and one more unit fit 128 KiB.
+const batchSize = 112 << 10
 
 // state is where a Driver stands in the stream.
 type state byte

@@ -84,7 +84,7 @@ func (d *Driver) mend(ctx context.Context) (err error) {
 
 func (d *Driver) repair(ctx context.Context) error {
 	u := &d.unit
-	d.tx = rewrite.Transaction{Start: d.position(u.Start), Checksum: d.checksum, Unfinished: u.Unfinished}
+	d.tx.Start, d.tx.Checksum, d.tx.Unfinished = d.position(u.Start), d.checksum, u.Unfinished
 	d.repaired.start(&d.buffer)
 	if spilled := d.original.spill; spilled != nil {
 		d.tx.Spilled, d.repaired.beside = spilled.reader(), spilled.size
