@@ -26,6 +26,7 @@ type twinsCase struct {
 
 const (
 	noKey       = "id INT NOT NULL, v INT"
+	nullableKey = "id INT NOT NULL, v INT, UNIQUE (v)"
 	oneOfEach   = "INSERT INTO a VALUES (1, 1) | INSERT INTO b VALUES (2, 2)"
 	cameAndWent = "INSERT INTO a VALUES (5, 5) | DELETE FROM a WHERE id = 5"
 	asStatement = " | SET binlog_format = STATEMENT | "
@@ -54,6 +55,19 @@ func linked(user, post string) string {
 }
 
 const linkCameAndWent = "INSERT INTO users VALUES (7) | INSERT INTO a VALUES (7, 5) | DELETE FROM a | DELETE FROM users WHERE n = 7"
+
+// attempting makes a function that goes on if a foreign key refuses its write. A call of it is attempt.
+func attempting(write string) string {
+	return " | CREATE TABLE jobs (ok INT, x INT, y INT, z INT) ENGINE=InnoDB | CREATE FUNCTION f() RETURNS INT DETERMINISTIC " +
+		"BEGIN DECLARE CONTINUE HANDLER FOR 1451, 1452 RETURN 0; " + write + "; RETURN 1; END"
+}
+
+const attempt = asStatement + "INSERT INTO jobs (ok) VALUES (f()) | SET binlog_format = ROW | "
+
+// partitioned leaves a table room for one id.
+func partitioned(table string, id int) string {
+	return fmt.Sprintf("ALTER TABLE %s PARTITION BY LIST (id) (PARTITION one VALUES IN (%d))", table, id)
+}
 
 // copyOfB is a trigger that does something, and then copies a new row of b to a.
 func copyOfB(first string) string {
@@ -96,6 +110,15 @@ var twinsCases = []twinsCase{
 	{name: "its key is taken in another case", columns: "s VARCHAR(9) PRIMARY KEY", setup: "INSERT INTO a VALUES ('X ')", work: "INSERT INTO b VALUES ('x') | DELETE FROM b"},
 	{name: "its key is taken without the accent", columns: "s VARCHAR(9) CHARACTER SET utf8 PRIMARY KEY", setup: "INSERT INTO a VALUES ('cafe')", work: "INSERT INTO b VALUES ('CAFÉ') | DELETE FROM b"},
 	{name: "a 0 that AUTO_INCREMENT would replace", setup: "ALTER TABLE a MODIFY id INT AUTO_INCREMENT", work: "INSERT INTO b VALUES (0, 5) | DELETE FROM b", equivalent: true},
+	{name: "NULL in the key by which a replica finds a row", columns: nullableKey, setup: "INSERT INTO a VALUES (1, NULL)",
+		work: "INSERT INTO b VALUES (2, NULL) | DELETE FROM b", cause: "table", mentions: []string{"NULL in a unique key"}},
+	{name: "the same where one twin has a primary key", columns: nullableKey, setup: "INSERT INTO a VALUES (1, NULL) | ALTER TABLE b ADD PRIMARY KEY (id)",
+		work: "INSERT INTO b VALUES (2, NULL) | DELETE FROM b", equivalent: true},
+	{name: "the same with no NULL", columns: nullableKey, setup: "INSERT INTO a VALUES (1, NULL)", work: cameAndWent, equivalent: true},
+	{name: "a row for which one twin has no partition", setup: partitioned("a", 6), work: "INSERT INTO b VALUES (5, 5) | DELETE FROM b", equivalent: true},
+	{name: "twins with different partitions", setup: partitioned("a", 6) + " | " + partitioned("b", 5), work: "INSERT INTO b VALUES (5, 5) | DELETE FROM b",
+		cause: "table", mentions: []string{"partitions"}},
+	{name: "twins with the same partitions", setup: partitioned("a", 5) + " | " + partitioned("b", 5), work: cameAndWent, equivalent: true},
 	{name: "equal rows", columns: noKey, work: "INSERT INTO b VALUES (1, 1), (1, 1) | INSERT INTO a VALUES (1, 1) | DELETE FROM b LIMIT 1", equivalent: true},
 	{name: "a swap of names", work: oneOfEach + " | RENAME TABLE a TO c, b TO a, c TO b | FLUSH LOCAL TABLES"},
 	{name: "an online schema change", work: oneOfEach + " | INSERT INTO b VALUES (1, 1) | RENAME TABLE a TO old, b TO a | DROP TABLE old", equivalent: true},
@@ -133,8 +156,14 @@ var twinsCases = []twinsCase{
 	{name: "the same between a parent and its child", setup: "ALTER TABLE a ADD FOREIGN KEY (id) REFERENCES b (id)",
 		work: "INSERT INTO b VALUES (5, 5) | DELETE FROM b", cause: "foreign_key"},
 	{name: "link tables with the same foreign keys", setup: linked("id", "v"), work: linkCameAndWent, equivalent: true},
-	{name: "the same where their keys cross", setup: linked("v", "id"), work: linkCameAndWent, cause: "foreign_key"},
-	{name: "the same where one is a parent too", setup: linked("id", "v") + " | " + childOfB, work: linkCameAndWent, cause: "foreign_key"},
+	{name: "the same while a statement tries to delete the parent", setup: linked("id", "v") + attempting("DELETE FROM users WHERE n = 5"),
+		work: "INSERT INTO b VALUES (5, 6)" + attempt + "DELETE FROM b", equivalent: true},
+	{name: "the same where only one has the key", work: "INSERT INTO b VALUES (5, 6)" + attempt + "DELETE FROM b", cause: "statement", mentions: []string{"foreign key"},
+		setup: "CREATE TABLE p (id INT PRIMARY KEY) ENGINE=InnoDB | INSERT INTO p VALUES (5) | ALTER TABLE b ADD FOREIGN KEY (id) REFERENCES p (id)" + attempting("DELETE FROM p")},
+	{name: "a statement that tries to add a child", setup: childOfB + attempting("INSERT INTO child VALUES (1, 5, 1)"),
+		work: "INSERT INTO a VALUES (5, 5)" + attempt + "DELETE FROM a", cause: "statement", mentions: []string{"foreign key"}},
+	{name: "link tables whose keys cross", setup: linked("v", "id"), work: linkCameAndWent, cause: "foreign_key"},
+	{name: "link tables of which one is a parent too", setup: linked("id", "v") + " | " + childOfB, work: linkCameAndWent, cause: "foreign_key"},
 	{name: "an online schema change of a child", setup: linked("id", "v"), equivalent: true,
 		work: "INSERT INTO a VALUES (5, 6) | INSERT INTO b VALUES (5, 6) | UPDATE a SET v = 5 | UPDATE b SET v = 5 | DELETE FROM a | DELETE FROM b | " +
 			"INSERT INTO a VALUES (6, 5) | INSERT INTO b VALUES (6, 5) | RENAME TABLE a TO old, b TO a | DROP TABLE old | CREATE TABLE b LIKE a"},

@@ -97,7 +97,10 @@ func (r *Reach) follow(ctx context.Context, name binlog.TableName) error {
 func (r *Reach) followTable(ctx context.Context, name binlog.TableName) error {
 	create, err := r.server.query(ctx, "SHOW CREATE TABLE "+name.Quoted())
 	switch table := create.Value(0, "Create Table"); {
-	case isDenied(err), isMissing(err):
+	case isDenied(err):
+		r.Anything = "the view or table " + name.String() + " cannot be seen; for a view, grant SHOW VIEW on the primary"
+		return nil
+	case isMissing(err):
 		r.Anything = "the view or table " + name.String() + " cannot be seen"
 		return nil
 	case err != nil:

@@ -4,6 +4,7 @@
 package stored
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -20,6 +21,9 @@ type Table struct {
 
 	ForeignKeys []ForeignKey
 	Cascades    bool // one of those changes its rows, which is not logged
+
+	// Bounds is its partitioning, if some rows may fit no partition.
+	Bounds string
 
 	Parts []binlog.TableName // of a MERGE table
 	// InsertPart is the one of them that takes its new rows, if any does.
@@ -76,12 +80,26 @@ func (t *Table) KeepsItsRows() bool {
 	return slices.Contains([]string{"innodb", "myisam", "aria", "memory", "archive", "csv"}, t.Engine)
 }
 
+// FindsByNullableKey reports whether the table's best unique key allows NULL. A 5.1.45 replica
+// takes any row with that key's value for the one to update or delete, also where that is NULL.
+func (t *Table) FindsByNullableKey() (nullable bool) {
+	for _, index := range t.Indexes {
+		if index.Unique && !slices.ContainsFunc(index.Columns, func(n int) bool { return t.Columns[n].Nullable }) {
+			return false
+		}
+		nullable = nullable || index.Unique
+	}
+	return nullable
+}
+
 // Column finds a column by its name, or gives -1.
 func (t *Table) Column(name string) int {
 	return slices.IndexFunc(t.Columns, func(c Column) bool { return strings.EqualFold(c.Name, name) })
 }
 
-// Define takes engine, indexes and foreign keys from SHOW CREATE TABLE, printed
+var boundedPartitions = regexp.MustCompile(`(?s)\bPARTITION BY (RANGE|LIST)\b.*`)
+
+// Define takes engine, indexes, foreign keys and bounds from SHOW CREATE TABLE, printed
 // under an empty sql_mode. The name and the columns must be there.
 func (t *Table) Define(create string) error {
 	tokens, _, err := sqltext.Scan(create, sqltext.Mode{})
@@ -102,6 +120,9 @@ func (t *Table) Define(create string) error {
 	}
 	if options.Index("VERSIONING") >= 0 {
 		t.Engine += " with system versioning"
+	}
+	if options.Index("MAXVALUE") < 0 {
+		t.Bounds = boundedPartitions.FindString(create)
 	}
 	if at := options.Index("UNION"); at >= 0 {
 		parts, _ := parenthesized(options[at:])

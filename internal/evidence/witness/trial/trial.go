@@ -130,6 +130,16 @@ func (t *Trial) twinOf(e *history.Event, row reading.Row) *Twin {
 	return t.twinAt(e.Tables[row.Table].Name, e.At)
 }
 
+// twinsOf gives those that a piece's rows may belong to.
+func (t *Trial) twinsOf(e *history.Event, piece reading.Graph) (twins []*Twin) {
+	for _, row := range piece {
+		if twin := t.twinOf(e, row); twin != nil && !slices.Contains(twins, twin) {
+			twins = append(twins, twin)
+		}
+	}
+	return twins
+}
+
 const maxRollbacks = 16 // one inside the other
 
 // inspect looks for trouble in the events that have not been taken in, and reports whether a twin has more than before.
@@ -180,7 +190,8 @@ func (t *Trial) addClaims(from source, piece int) {
 	}
 	twin.locate(logged, e.At)
 	before, after := e.Images(row)
-	claim.Risky = twin.picksPart(e.Change) || t.mayBeDropped(e, row) || before == nil && twin.wouldNumber(after)
+	mistakable := twin.mayBeMistaken(before) || twin.mayBeMistaken(after)
+	claim.Risky = mistakable || twin.picksPart(e.Change) || t.mayBeDropped(e, row) || before == nil && twin.wouldNumber(after)
 	for n := range twin.holders(e.Change) {
 		holder := twin.holder(e.Change, n)
 		holder.locate(logged, e.At)

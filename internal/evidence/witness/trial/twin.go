@@ -24,7 +24,9 @@ type Twin struct {
 	NoWitness *history.Obstacle // what it holds proves nothing
 	Pinned    *history.Obstacle // readings that differ in it are not equivalent
 
-	isChild, isParent bool // of a foreign key
+	isChild, isParent bool   // of a foreign key
+	bounds            string // its partitioning, if some rows may fit no partition
+	nullableKey       bool   // a replica finds its rows by a unique key that allows NULL
 
 	number  uint16
 	columns []column // those that it had all along, and that can be compared
@@ -96,6 +98,8 @@ func (t *Twin) prepare() {
 }
 
 func (t *Twin) judgeTable(table *stored.Table) {
+	t.bounds = cmp.Or(t.bounds, table.Bounds)
+	t.nullableKey = t.nullableKey || table.FindsByNullableKey()
 	switch {
 	case table.Cascades:
 		t.NoWitness = history.Because(history.ForeignKey, "%s has a cascading foreign key, which changes its rows with no event", t.Name)
@@ -203,6 +207,15 @@ func (t *Twin) wouldNumber(image []reading.Value) bool {
 		}
 	}
 	return false
+}
+
+// mayBeMistaken reports whether a replica could take an image and another row for each other, as both have NULL in a unique key.
+func (t *Twin) mayBeMistaken(image []reading.Value) bool {
+	if !t.nullableKey || image == nil {
+		return false
+	}
+	isNull := func(column int) bool { return image[t.positions[column]].Null }
+	return slices.ContainsFunc(t.probes[1:], func(key probe) bool { return slices.ContainsFunc(key, isNull) })
 }
 
 // locate finds the twin's columns in a map at some position, and reports whether that map agrees with the definition.

@@ -45,13 +45,12 @@ func (t *Trial) Decide(ctx context.Context, parents func() ([]stored.Parent, err
 	if err != nil {
 		return nil, err
 	}
-	mayBeParent := func(twin *Twin) bool { return twin.isChild || twin.Before != nil && twin.Before.Transactional() }
-	if slices.Contains(solution.Outcomes, fit.Equivalent) && slices.ContainsFunc(t.Twins, mayBeParent) {
+	if slices.Contains(solution.Outcomes, fit.Equivalent) && slices.ContainsFunc(t.Twins, (*Twin).mayHaveConstraints) {
 		found, err := parents()
 		if err != nil {
 			return nil, err
 		}
-		if t.noteParents(found) {
+		if t.noteLeanings(found) {
 			solution, err = t.problem.Solve(ctx)
 		}
 		if err != nil {
@@ -158,18 +157,29 @@ func (r *Result) obstacle(e *history.Event, piece reading.Graph, step int32) *hi
 		if r.reordered[r.solution.Rejoins[step]] {
 			return nil
 		}
-		return r.trial.foreignKeyObstacle(e, piece)
+		return r.trial.constraintObstacle(e, piece)
 	case fit.Pending:
 		return busy
 	case fit.Pinned:
 		if trouble == nil && (r.trial.touchesMerge(e, piece) || r.trial.mayBeDropped(e, piece[0])) {
 			return merged
 		}
-		return cmp.Or(trouble, r.anyTrouble(), widened)
+		return cmp.Or(trouble, r.trial.nullKeyObstacle(e, piece), r.anyTrouble(), widened)
 	case fit.TooMany:
 		return tooMany
 	}
 	return r.Drift[r.drifted[step]].obstacle()
+}
+
+// nullKeyObstacle names a twin of a piece in which a replica might change another row than the logged one, or gives nil.
+func (t *Trial) nullKeyObstacle(e *history.Event, piece reading.Graph) *history.Obstacle {
+	for _, twin := range t.twinsOf(e, piece) {
+		if twin.nullableKey {
+			return history.Because(history.Table, "%s has no primary key, and a 5.1 replica confuses rows that have NULL in a unique key, "+
+				"so readings that differ in those on the way are not equivalent", twin.Name)
+		}
+	}
+	return nil
 }
 
 func (r *Result) anyTrouble() (trouble *history.Obstacle) {

@@ -1,7 +1,6 @@
 package trial
 
 import (
-	"cmp"
 	"slices"
 
 	"binlogmend/internal/evidence/reading"
@@ -15,6 +14,11 @@ import (
 // Between a twin with such keys and twins with none, the reading is taken that keeps a row in a parent
 // for as long as any does, and out of a mere child. Between two twins with such keys, none is safer,
 // unless the keys are the same, as in two link tables: then a replica accepts every reading.
+// A twin whose partitions leave some rows out is like a child.
+
+func (t *Twin) mayHaveConstraints() bool {
+	return t.isChild || t.bounds != "" || t.Before != nil && t.Before.Transactional()
+}
 
 // pinChildren pins the twins that have a foreign key, and share a statement with one that has another.
 func (t *Trial) pinChildren() {
@@ -58,11 +62,11 @@ func (t *Twin) references(other *Twin) bool {
 	return false
 }
 
-// noteParents reports whether the foreign keys have a say in which reading is taken.
-func (t *Trial) noteParents(parents []stored.Parent) bool {
+// noteLeanings reports whether foreign keys or partitions have a say in which reading is taken.
+func (t *Trial) noteLeanings(parents []stored.Parent) bool {
 	t.problem.Leanings = map[uint16]fit.Leaning{}
 	for _, twin := range t.Twins {
-		if twin.isChild {
+		if twin.isChild || twin.bounds != "" {
 			t.problem.Leanings[twin.number] = fit.KeepOut
 		}
 		for _, parent := range parents {
@@ -79,22 +83,40 @@ func (t *Trial) noteParents(parents []stored.Parent) bool {
 	return len(t.problem.Leanings) > 0
 }
 
-// foreignKeyObstacle says why foreign keys keep the readings of a piece from being equivalent, or gives nil.
-func (t *Trial) foreignKeyObstacle(e *history.Event, piece reading.Graph) *history.Obstacle {
-	var first *Twin // in a foreign key
-	for _, row := range piece {
-		twin := t.twinOf(e, row)
-		if twin != nil && twin.Life.Parent {
+// constraintObstacle says why foreign keys or partitions keep the readings of a piece from being equivalent, or gives nil.
+func (t *Trial) constraintObstacle(e *history.Event, piece reading.Graph) *history.Obstacle {
+	twins := t.twinsOf(e, piece)
+	for _, twin := range twins {
+		if twin.Life.Parent {
 			return twin.trouble()
 		}
-		if twin == nil || !twin.isParent && !twin.isChild {
-			continue
-		}
-		first = cmp.Or(first, twin)
-		if twin != first && first.differsInKeys(twin) {
-			return history.Because(history.ForeignKey, "%s and %s are both in a foreign key, so readings that differ in them on the way are not equivalent",
-				first.Name, twin.Name)
+		for _, other := range twins {
+			if obstacle := t.clash(twin, other); obstacle != nil {
+				return obstacle
+			}
 		}
 	}
 	return nil
 }
+
+// clash says why a row may not pass through one twin in place of another, or gives nil.
+func (t *Trial) clash(twin, other *Twin) *history.Obstacle {
+	const unequal = ", so readings that differ in them on the way are not equivalent"
+	switch {
+	case twin == other:
+		return nil
+	case twin.bounds != "" && other.bounds != "" && twin.bounds != other.bounds:
+		return history.Because(history.Table, "%s and %s have different partitions"+unequal, twin.Name, other.Name)
+	case !twin.inForeignKey() || !twin.differsInKeys(other):
+		return nil
+	case other.inForeignKey():
+		return history.Because(history.ForeignKey, "%s and %s are both in a foreign key"+unequal, twin.Name, other.Name)
+	case t.stretch.Writes.Names != nil:
+		// Under IGNORE or a handler, a foreign key changes what such a write does, with no error.
+		return history.Because(history.Statement, "a write was logged as a statement at %s, and may depend on a foreign key that %s is in and %s is not"+unequal,
+			t.stretch.Writes.First, twin.Name, other.Name)
+	}
+	return nil
+}
+
+func (t *Twin) inForeignKey() bool { return t.isParent || t.isChild }
