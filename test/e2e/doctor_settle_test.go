@@ -59,6 +59,33 @@ func TestDoctorSettlesOnTheWayToTheProxyAndSuspectsTheDecision(t *testing.T) {
 	p.obey(out)
 }
 
+func TestDoctorGoesOnFromTheBugToTwinsBehindIt(t *testing.T) {
+	t.Parallel()
+	r := newTwinsRig(t, testbed.MySQL57, "")
+	r.begin(t, twinsCase{setup: "CREATE TABLE narrow (n INT) | CREATE TABLE wide (x INT, y INT, z INT)"})
+	r.replica.MustExec(t, "STOP SLAVE")
+	runInW(t, r.primary, testbed.Entangle("narrow", "wide")...)
+	testbed.Must(t, r.replica.Follow(testbed.ZeroIDs(t, r.primary.Addr), r.primary.MustPosition(t)))
+	runInW(t, r.primary, "INSERT INTO narrow VALUES (1)", oneOfEach)
+	p := newPatient(t, r.replica)
+	p.stalled()
+	p.doctor("--repair --proxy "+r.proxy.Addr+" --config "+r.proxy.ConfigPath, doctorRunning, "Cause: bug #56226", "stopped it at twins", "passed the twins")
+	r.mustMatch(t)
+}
+
+func TestDoctorSuspectsAnEquivalentDecisionWhoseRowIsRefused(t *testing.T) {
+	t.Parallel()
+	r := newTwinsRig(t, testbed.MariaDB, "")
+	r.begin(t, twinsCase{})
+	runInW(t, r.primary, cameAndWent)
+	await1236(t, r.replica)
+	mustSettle(t, r.proxy, r.replica)
+	runInW(t, r.replica, partitioned("a", 6), partitioned("b", 6), "START SLAVE")
+	p := newPatient(t, r.replica)
+	p.stalled()
+	p.doctorChangesNothing("--config "+r.proxy.ConfigPath, doctorUnrelated, "error 1526", "Suspect: the decision", "(equivalent:", "lift the constraint")
+}
+
 func TestFixWarnsOfEquivalentReadingsThatItCutsShort(t *testing.T) {
 	t.Parallel()
 	c := corpus.Get(t, "apps/history-same-select")

@@ -19,13 +19,17 @@ import (
 // adviseOnDrift is for a replica whose rows differ from the primary's. A wrong rule or decision has that effect, some time later.
 func (ex *examination) adviseOnDrift(ctx context.Context, tx *transaction) {
 	tables := ex.failedTables(tx)
+	until := binlog.Position{File: tx.start.File, Offset: tx.end}
+	if ex.status.sql.rowIsRefused() && ex.Config != nil && len(ex.suspectDecisions(ctx, tables, until)) > 0 {
+		ex.say("An equivalent decision may lead a row through the other twin for a while. If that table refuses it, " +
+			"lift the constraint on this replica until it has passed the decision's certain_from.")
+	}
 	if !ex.status.sql.rowsDiffer() || len(tables) == 0 {
 		return
 	}
 	if ex.Config == nil {
 		ex.say("If the replica follows a proxy, run doctor again with --config, to see whether a rule or a decision gave rows to %s.", list(tables))
 	} else {
-		until := binlog.Position{File: tx.start.File, Offset: tx.end}
 		twins := slices.Concat(ex.suspectRules(ctx, tables, until), ex.suspectDecisions(ctx, tables, until))
 		for _, table := range twins {
 			if !slices.Contains(tables, table) {

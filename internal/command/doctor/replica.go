@@ -158,6 +158,16 @@ func (t thread) rowsDiffer() bool {
 	return t.errno == mysql.ER_KEY_NOT_FOUND || t.errno == mysql.ER_DUP_ENTRY
 }
 
+// rowIsRefused reports whether a foreign key, a partition or a CHECK has kept a row from being changed.
+func (t thread) rowIsRefused() bool {
+	const checkOfMySQL, checkOfMariaDB = 3819, 4025
+	switch t.errno {
+	case mysql.ER_ROW_IS_REFERENCED_2, mysql.ER_NO_REFERENCED_ROW_2, mysql.ER_NO_PARTITION_FOR_GIVEN_VALUE, checkOfMySQL, checkOfMariaDB:
+		return true
+	}
+	return false
+}
+
 // mayBeTheBug reports whether the error is one that damaged events give. Rows in the wrong table can fail in any way.
 func (t thread) mayBeTheBug() bool {
 	switch t.errno {

@@ -114,6 +114,11 @@ func (ex *examination) repoint(ctx context.Context, tx *transaction) (Outcome, e
 		return NotCured, err
 	}
 	now, err := ex.await(ctx, binlog.Position{File: tx.start.File, Offset: tx.end})
+	if m, stopped := now.io.stopped(); err == nil && stopped && ex.maySettleAt(m) {
+		ex.say("The replica has passed the damaged statement. The proxy has stopped it at twins, at %s.", m.at)
+		ex.status = now
+		return ex.cureTwins(ctx, m)
+	}
 	if err == nil {
 		return ex.cured(now, "The replica has passed the damaged statement, and follows the proxy."), nil
 	}
@@ -152,9 +157,10 @@ func (ex *examination) await(ctx context.Context, goal binlog.Position) (status,
 }
 
 // watch waits a little longer, so as not to call a replica cured that fails on its next event.
+// Where it could settle twins, it also gives the proxy time to come to them.
 func (ex *examination) watch(ctx context.Context, now status) (_ status, err error) {
 	deadline := time.Now().Add(time.Second)
-	for err == nil && now.sql.running && (!now.idle() || !now.io.running) && time.Now().Before(deadline) {
+	for err == nil && now.sql.running && (!now.idle() || !now.io.running || ex.maySettle()) && time.Now().Before(deadline) {
 		time.Sleep(pause)
 		now, err = ex.replica.status(ctx)
 	}

@@ -7,12 +7,17 @@ import (
 
 	"binlogmend/internal/command/settle"
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/stop"
 	"binlogmend/internal/terminal/progress"
 )
 
 // maySettle reports whether the operator has asked for a repair, and there is a place for its decisions.
 func (ex *examination) maySettle() bool {
 	return ex.Repair && ex.Config != nil && ex.Config.DataDir != "" && !ex.settled
+}
+
+func (ex *examination) maySettleAt(m message) bool {
+	return m.reason == stop.Twins && m.at.File != "" && ex.maySettle()
 }
 
 // settle does what the command of that name does, and reports whether the statement at a position is decided.

@@ -36,7 +36,7 @@ func (ex *examination) proxyStop(ctx context.Context, m message) (Outcome, error
 		ex.say("The replica cut that message short. The proxy's log has all of it.")
 	}
 	switch {
-	case m.reason == stop.Twins && m.at.File != "" && ex.maySettle():
+	case ex.maySettleAt(m):
 		return ex.cureTwins(ctx, m)
 	case m.reason.Judged():
 		ex.adviseOnDoubt(m, "run START SLAVE")
