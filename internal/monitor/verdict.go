@@ -60,7 +60,7 @@ func (s Status) primaryAway() []Finding {
 	}
 	return []Finding{{
 		Level: Failure, Sentence: "The primary " + s.Primary.Address + " does not answer, " + outcome + ".", Detail: s.Primary.Error,
-		Command: s.command("check"), Advice: "Replicas go on by themselves when it is back.",
+		Command: s.command("check"), Advice: "That names the fix, if one is needed. Replicas go on by themselves once the primary answers.",
 	}}
 }
 
@@ -84,12 +84,16 @@ func (s Status) stoppedReplicas() []Finding {
 	}
 	f.Sentence += "."
 
+	explain := s.command("explain") + " " + terminal.ShellWord(cause.Position)
 	switch {
+	case reason == stop.Twins && s.Witness != nil && s.Witness.LastError != "":
+		f.Command = explain
+		f.Advice = "The witness has tried. Remove what kept it from settling, or add one of the rules that this offers. Then run START SLAVE on each stopped replica."
 	case reason == stop.Twins && s.Decisions != nil:
 		f.Command = s.command("settle") + " --replica " + likelyLogin(first)
 		f.Advice = "Then run START SLAVE on each stopped replica. " + loginAdvice
 	case reason.Judged():
-		f.Command = s.command("explain") + " " + terminal.ShellWord(cause.Position)
+		f.Command = explain
 		f.Advice = "Do what it says, then run START SLAVE on each stopped replica."
 		if reason == stop.Twins {
 			f.Advice += " With data_dir in the config, binlogmend settle can decide this with no rule."

@@ -80,6 +80,15 @@ func TestVerdicts(t *testing.T) {
 	}
 }
 
+func TestSettleIsNotAdvisedWhereTheWitnessHasFailed(t *testing.T) {
+	s := twoLiveReplicas()
+	s.Decisions, s.Witness = map[string]uint64{}, &Witness{Address: "db2:3306", LastError: "a cascading foreign key"}
+	stopReplica(&s, 0, stop.Twins)
+	if got := s.Verdict(); !strings.HasPrefix(got.Command, "binlogmend explain ") || !strings.Contains(got.Advice, "The witness has tried") {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestAnAbsentPrimaryComesFirstAndIsSaidOnce(t *testing.T) {
 	s := twoLiveReplicas()
 	s.Primary, s.Replicas[1].Waiting = Primary{Address: "db1:3306", Error: "refused"}, string(stop.ForPrimary)

@@ -42,7 +42,7 @@ var reasons = [...]struct {
 	next  string
 }{
 	Twins: {"twins", "the rows fit more than one of these tables",
-		"run 'binlogmend settle --config FILE --replica USER@HOST:PORT', and START SLAVE; 'binlogmend explain --config FILE POSITION' shows the rows"},
+		"run 'binlogmend settle --config FILE --replica USER@HOST:PORT', and START SLAVE; 'binlogmend explain --config FILE POSITION' shows the rows, and rules for what no witness can settle"},
 	NoReading:    {"no_reading", "the rows fit none of these tables", afterRule},
 	Unreadable:   {"unreadable", "the rows cannot be told apart", afterRule},
 	NoMap:        {"no_map", "rows with no Table_map, which a replica would drop silently", afterRule},

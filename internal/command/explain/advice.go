@@ -34,6 +34,8 @@ func (r *report) writeSettling() {
 	}
 	if r.config.Witness == nil {
 		r.item("With `witness` in the config, the proxy does this by itself, and no replica stops.")
+	} else {
+		r.item("If the stop says that the witness cannot settle it, this will do no better, unless the cause lies in that replica.")
 	}
 	r.item("The rules below are for what it cannot settle. A rule is your own claim: " +
 		"a wrong one that fits puts rows in the wrong table, with no error.")

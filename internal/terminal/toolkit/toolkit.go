@@ -17,9 +17,9 @@ type Server struct {
 }
 
 // Caveat belongs beside the commands. The primary does not see the replicas behind a proxy, so the checksum tool asks none.
-const Caveat = "pt-table-checksum shows DIFFS 0 whatever it finds. When the replica has caught up, ask there: " +
-	"SELECT DISTINCT db, tbl FROM percona.checksums WHERE NOT this_crc <=> master_crc OR this_cnt <> master_cnt; " +
-	"On MySQL 5.1 it fails for a table with text columns. pt-table-sync works without it, and with --print changes nothing."
+const Caveat = "pt-table-sync --print changes nothing, and prints nothing if the tables are equal, so it will do alone. " +
+	"pt-table-checksum is quicker, but on MySQL 5.1 it fails for a table with text columns. Ignore its DIFFS, and when the replica has caught up, ask there: " +
+	"SELECT DISTINCT db, tbl FROM percona.checksums WHERE NOT this_crc <=> master_crc OR this_cnt <> master_cnt;"
 
 // Commands gives the shell lines that find the tables that differ between a
 // primary and a replica, and that print the statements that would make them equal.
