@@ -36,6 +36,10 @@ type witnessDesk struct {
 	witnesses *witness.Witnesses
 	release   func()
 	lastRound time.Time
+	givenUp   struct { // the last statement that it could not settle
+		at  binlog.Position
+		why error
+	}
 
 	mu               sync.Mutex
 	held             map[*stop.Error]time.Time
@@ -102,6 +106,12 @@ func (p *Proxy) consultWitness(ctx context.Context, cause *stop.Error, waited ti
 	if err == nil {
 		final, err = p.outcome(ctx, findings, cause, waited)
 	}
+	if errors.Is(err, errNotOurs) && desk.givenUp.at == cause.At { // that stop has sent the witness away too
+		return true, desk.givenUp.why
+	}
+	if final {
+		desk.givenUp.at, desk.givenUp.why = cause.At, err
+	}
 	if ctx.Err() == nil {
 		desk.note(err)
 	}
@@ -123,6 +133,8 @@ func (p *Proxy) isDecided(ctx context.Context, cause *stop.Error) bool {
 	return false
 }
 
+var errNotOurs = errors.New("is not reading from this proxy, and only the one that it reads from may decide")
+
 // round settles and records from where the witness stands to the primary's end.
 func (p *Proxy) round(ctx context.Context, cause *stop.Error) (*witness.Findings, error) {
 	desk := &p.witness
@@ -138,7 +150,7 @@ func (p *Proxy) round(ctx context.Context, cause *stop.Error) (*witness.Findings
 		return nil, err
 	}
 	if id := desk.witnesses.Replica.ID; !p.serves(id) {
-		return nil, fmt.Errorf("the witness, with server_id %s, is not reading from this proxy, and only the one that it reads from may decide", id)
+		return nil, fmt.Errorf("the witness, with server_id %s, %w", id, errNotOurs)
 	}
 	sleep(ctx, roundTime-time.Since(desk.lastRound))
 	desk.lastRound = time.Now()

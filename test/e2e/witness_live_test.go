@@ -105,6 +105,9 @@ func TestWhatKeepsAWitnessFromSettling(t *testing.T) {
 		mustMention(t, r.proxy.Log(), "pt-table-checksum", "pt-table-sync")
 		out := testbed.Run(t, "settle", "--config", r.proxy.ConfigPath)
 		mustMention(t, out.Stdout, "w.b has drifted", "pt-table-checksum", "pt-table-sync", "Nothing was recorded")
+		late := testbed.Borrow(t, testbed.MariaDB)
+		testbed.Must(t, late.Follow(r.proxy.Addr, r.replica.MustStatus(t).Executed))
+		mustStop(t, late, "w.b has drifted") // and not that the witness has left
 
 		runInW(t, r.replica, "INSERT INTO b VALUES (1, 1) | START SLAVE")
 		r.mustMatch(t)
