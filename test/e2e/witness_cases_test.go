@@ -79,6 +79,14 @@ func apart(name, columns, first, second string) twinsCase {
 	return twinsCase{name: name, columns: columns, work: fmt.Sprintf("INSERT INTO b VALUES (%s) | INSERT INTO a VALUES (%s)", first, second)}
 }
 
+// passesBy has a value come and go in b, which a replica would mistake for the one that a holds.
+// As a is a parent, the reading through it would otherwise be preferred.
+func passesBy(name, typeInA, held, typeInB, passing string) twinsCase {
+	child := " | CREATE TABLE child (k " + typeInA + ", FOREIGN KEY (k) REFERENCES a (k)) ENGINE=InnoDB"
+	return twinsCase{name: name, columns: "k " + typeInA + " PRIMARY KEY", equivalent: true,
+		setup: "ALTER TABLE b MODIFY k " + typeInB + " | INSERT INTO a VALUES (" + held + ")" + child, work: "INSERT INTO b VALUES (" + passing + ") | DELETE FROM b"}
+}
+
 // byKey has a row of each twin found by a key of some type.
 func byKey(columnType, first, second string) twinsCase {
 	return twinsCase{name: "a key of " + columnType, columns: "k " + columnType + " NOT NULL, v INT, PRIMARY KEY (k)",
@@ -111,10 +119,31 @@ var twinsCases = []twinsCase{
 	{name: "its key is taken without the accent", columns: "s VARCHAR(9) CHARACTER SET utf8 PRIMARY KEY", setup: "INSERT INTO a VALUES ('cafe')", work: "INSERT INTO b VALUES ('CAFÉ') | DELETE FROM b"},
 	{name: "a 0 that AUTO_INCREMENT would replace", setup: "ALTER TABLE a MODIFY id INT AUTO_INCREMENT", work: "INSERT INTO b VALUES (0, 5) | DELETE FROM b", equivalent: true},
 	{name: "NULL in the key by which a replica finds a row", columns: nullableKey, setup: "INSERT INTO a VALUES (1, NULL)",
-		work: "INSERT INTO b VALUES (2, NULL) | DELETE FROM b", cause: "table", mentions: []string{"NULL in a unique key"}},
+		work: "INSERT INTO b VALUES (2, NULL) | DELETE FROM b", cause: "table", mentions: []string{"no primary key"}},
 	{name: "the same where one twin has a primary key", columns: nullableKey, setup: "INSERT INTO a VALUES (1, NULL) | ALTER TABLE b ADD PRIMARY KEY (id)",
 		work: "INSERT INTO b VALUES (2, NULL) | DELETE FROM b", equivalent: true},
 	{name: "the same with no NULL", columns: nullableKey, setup: "INSERT INTO a VALUES (1, NULL)", work: cameAndWent, equivalent: true},
+	{name: "a 0 beside a NULL, with no key", columns: "n INT, s VARCHAR(9) NOT NULL", setup: "INSERT INTO a VALUES (NULL, 'x')",
+		work: "INSERT INTO b VALUES (0, 'x') | DELETE FROM b", cause: "table"},
+	{name: "the same with a default", columns: "n INT DEFAULT 7, s VARCHAR(9) NOT NULL", setup: "INSERT INTO a VALUES (NULL, 'x')",
+		work: "INSERT INTO b VALUES (7, 'x') | DELETE FROM b", cause: "table"},
+	{name: "the same in the last of eight columns", columns: "a INT, b INT, c INT, d INT, e INT, f INT, g INT, h INT, s TEXT NOT NULL",
+		setup: "INSERT INTO a VALUES (1, 1, 1, 1, 1, 1, 1, NULL, '')", work: "INSERT INTO b VALUES (1, 1, 1, 1, 1, 1, 1, 0, '') | DELETE FROM b", cause: "table"},
+	{name: "the same in a BIT", columns: "f BIT(1) NOT NULL, s VARCHAR(9) NOT NULL", engine: "MyISAM", setup: "INSERT INTO a VALUES (1, 'x')",
+		work: "INSERT INTO b VALUES (0, 'x') | DELETE FROM b", cause: "table"},
+	{name: "another number beside a NULL", columns: "n INT, m INT, s VARCHAR(9)", setup: "INSERT INTO a VALUES (NULL, 0, 'x'), (1, NULL, 'x')",
+		work: "INSERT INTO b VALUES (1, 0, 'x') | DELETE FROM b", equivalent: true},
+	{name: "a 0 beside a NULL in a row of fixed size", columns: "n INT, m INT", engine: "MyISAM", setup: "INSERT INTO a VALUES (NULL, 1)",
+		work: "INSERT INTO b VALUES (0, 1) | DELETE FROM b", equivalent: true},
+	passesBy("text that is no UTF-8", "VARCHAR(4) CHARACTER SET utf8", "'caf'", "VARCHAR(4) CHARACTER SET latin1", "'café'"),
+	passesBy("text that is too long", "VARCHAR(3) CHARACTER SET utf8", "'abc'", "VARCHAR(9) CHARACTER SET latin1", "'abcdef'"),
+	passesBy("a number that is no float", "FLOAT", "1.5", "INT", "-1"),
+	{name: "UTF-8 that both can hold", columns: "s VARCHAR(4) CHARACTER SET utf8 PRIMARY KEY, e ENUM('é') CHARACTER SET utf8, x TEXT CHARACTER SET utf8",
+		work: "INSERT INTO b VALUES ('café', 'é', 'жж') | DELETE FROM b", equivalent: true},
+	{name: "a character set that is not checked", columns: "s VARCHAR(9) PRIMARY KEY", setup: "ALTER TABLE a CONVERT TO CHARACTER SET sjis",
+		work: "INSERT INTO b VALUES ('café') | DELETE FROM b", cause: "table", mentions: []string{"character sets"}},
+	{name: "a CSV twin", columns: "id INT NOT NULL, x DOUBLE NOT NULL", engine: "MyISAM", setup: "ALTER TABLE a ENGINE=CSV | " + partitioned("b", 5),
+		work: "INSERT INTO b VALUES (5, 0.1e0 + 0.2e0) | DELETE FROM b", equivalent: true},
 	{name: "a row for which one twin has no partition", setup: partitioned("a", 6), work: "INSERT INTO b VALUES (5, 5) | DELETE FROM b", equivalent: true},
 	{name: "twins with different partitions", setup: partitioned("a", 6) + " | " + partitioned("b", 5), work: "INSERT INTO b VALUES (5, 5) | DELETE FROM b",
 		cause: "table", mentions: []string{"partitions"}},
@@ -125,6 +154,9 @@ var twinsCases = []twinsCase{
 	{name: "added columns and indexes", work: oneOfEach + " | ALTER TABLE a ADD x INT NOT NULL DEFAULT 3 FIRST, ADD INDEX (v), COMMENT 'c' | ALTER TABLE b ADD (y INT, z TEXT) | UPDATE a SET v = 9"},
 	{name: "a plain index is dropped", setup: "CREATE INDEX i ON a (v)", work: cameAndWent + " | DROP INDEX i ON a", equivalent: true},
 	{name: "a unique key is added later", work: cameAndWent + " | ALTER TABLE a ADD UNIQUE (v)", equivalent: true},
+	{name: "widened columns", columns: "id INT PRIMARY KEY, s VARCHAR(3), c CHAR(2), x TINYTEXT",
+		work: "INSERT INTO a VALUES (1, 'a', 'b', 'c') | INSERT INTO b VALUES (2, 'a', 'b', 'c') | " +
+			"ALTER TABLE a MODIFY id BIGINT, MODIFY s VARCHAR(300), MODIFY c CHAR(9), MODIFY x TEXT | UPDATE a SET id = 1 << 40, s = 'longer'"},
 	{name: "a renamed column", work: oneOfEach + " | ALTER TABLE a CHANGE v w INT"},
 	{name: "a statement that reaches neither", setup: "CREATE TABLE other (n INT)", work: oneOfEach + asStatement + "INSERT INTO other VALUES (1)"},
 	{name: "InnoDB rows that are logged and rolled back", setup: "CREATE TABLE m (x INT, y INT, z INT) ENGINE=MyISAM | INSERT INTO b VALUES (1, 1)", equivalent: true,
@@ -141,6 +173,13 @@ var twinsCases = []twinsCase{
 		work: oneOfEach + asStatement + "DO f()", cause: "statement"},
 	{name: "a copy as a statement", setup: "CREATE TABLE other (" + noKey + ")",
 		work: "INSERT INTO a VALUES (5, 5)" + asStatement + "INSERT INTO other SELECT * FROM a | SET binlog_format = ROW | DELETE FROM a", cause: "statement"},
+	{name: "the same through a view that is swapped later", cause: "statement", mentions: []string{"w.near, which was dropped, renamed"},
+		setup: "CREATE TABLE other (n BIGINT) | CREATE VIEW near AS SELECT COUNT(*) n FROM b | CREATE VIEW spare AS SELECT 0 n | CREATE VIEW far AS SELECT n FROM near | " +
+			"GRANT SHOW VIEW ON w.far TO " + testbed.User,
+		work: "INSERT INTO b VALUES (5, 5)" + asStatement + "INSERT INTO other SELECT n FROM far | SET binlog_format = ROW | DELETE FROM b | RENAME TABLE near TO old, spare TO near"},
+	{name: "a view that cannot be seen", setup: "CREATE TABLE other (n BIGINT) | CREATE VIEW hidden AS SELECT 0 n",
+		work: oneOfEach + asStatement + "INSERT INTO other SELECT n FROM hidden", cause: "statement", mentions: []string{"grant SHOW VIEW"}},
+	{name: "a narrowed text", columns: "id INT PRIMARY KEY, v VARCHAR(9)", work: oneOfEach + " | ALTER TABLE a MODIFY v VARCHAR(8)", cause: "ddl"},
 	{name: "TRUNCATE", work: oneOfEach + " | TRUNCATE b", cause: "ddl", mentions: []string{"TRUNCATE"}},
 	{name: "a changed type", work: oneOfEach + " | ALTER TABLE a MODIFY v TINYINT", cause: "ddl", mentions: []string{"ALTER TABLE", "column v"}},
 	{name: "a unique key that has gone", setup: "CREATE UNIQUE INDEX u ON a (v)", work: cameAndWent + " | DROP INDEX u ON a", cause: "table"},
@@ -151,6 +190,9 @@ var twinsCases = []twinsCase{
 		work: "INSERT INTO b VALUES (5, 5) | INSERT INTO child VALUES (1, 5, 1) | DELETE FROM child | DELETE FROM b", equivalent: true},
 	{name: "the same with a cascade", setup: cascadingChildOfB,
 		work: "INSERT INTO b VALUES (5, 5) | INSERT INTO child VALUES (1, 5, 1) | DELETE FROM b", cause: "foreign_key", mentions: []string{"w.b is the parent"}},
+	{name: "the same after the parent was made anew", ownTriggers: true, cause: "foreign_key", mentions: []string{"w.b is the parent"},
+		setup: cascadingChildOfB + " | " + strings.Join(testbed.Entangle("a", "b")[:3], " | "),
+		work:  cameAndWent + " | SET foreign_key_checks = 0 | CREATE TABLE fresh LIKE b | DROP TABLE b | RENAME TABLE fresh TO b | " + cameAndWent},
 	{name: "a row that came and went beside a child", setup: "CREATE TABLE p (id INT PRIMARY KEY) ENGINE=InnoDB | ALTER TABLE a ADD FOREIGN KEY (id) REFERENCES p (id)",
 		work: "INSERT INTO b VALUES (5, 5) | DELETE FROM b", equivalent: true},
 	{name: "the same between a parent and its child", setup: "ALTER TABLE a ADD FOREIGN KEY (id) REFERENCES b (id)",

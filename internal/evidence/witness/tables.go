@@ -95,10 +95,10 @@ func (q *inquiry) testifying() []*trial.Twin {
 
 func (q *inquiry) followWrites(ctx context.Context) error {
 	writes := q.stretch.Writes
-	if len(writes.Names) == q.writes && writes.Outlived.File == "" {
+	if len(writes.Names)+len(writes.Removed) == q.writes && writes.Outlived.File == "" {
 		return nil
 	}
-	q.writes = len(writes.Names)
+	q.writes = len(writes.Names) + len(writes.Removed)
 	reach, err := q.Primary.Reach(ctx, writes)
 	if err != nil {
 		return err

@@ -40,6 +40,10 @@ func (s *Server) Reach(ctx context.Context, writes history.Writes) (*Reach, erro
 	}
 	err := r.readRoutines(ctx)
 	for n := 0; n < len(r.pending) && err == nil && r.Anything == ""; n++ {
+		if at, removed := writes.Removed[history.Fold(r.pending[n])]; removed {
+			r.Anything = "it may have used " + r.pending[n].String() + ", which was dropped, renamed or altered at " + at.String()
+			break
+		}
 		err = r.follow(ctx, r.pending[n])
 	}
 	return r, err

@@ -158,7 +158,9 @@ func (s *Server) describe(ctx context.Context, name binlog.TableName) (*stored.T
 	table := &stored.Table{Name: name}
 	for i := range columns.Rows {
 		field := func(name string) string { return columns.Value(i, name) }
-		table.Columns = append(table.Columns, stored.NewColumn(field("Field"), field("Type"), field("Collation"), field("Null"), field("Extra")))
+		column := stored.NewColumn(field("Field"), field("Type"), field("Collation"), field("Null"), field("Extra"))
+		column.HasDefault = field("Default") != ""
+		table.Columns = append(table.Columns, column)
 	}
 	create, err := s.query(ctx, "SHOW CREATE TABLE "+name.Quoted())
 	if err != nil {

@@ -33,6 +33,9 @@ func (s statement) alterTable(t sqltext.Tokens) {
 			redefines = true
 		default: // its names include the other table of an EXCHANGE PARTITION
 			s.obstruct(table, "an ALTER TABLE that does more than add columns or indexes")
+			if c.Index("UNION") >= 0 {
+				s.removes(table[0])
+			}
 			if at := c.Index("TABLE"); at >= 0 {
 				s.obstruct(s.table(c, at+1), "an ALTER TABLE")
 			}

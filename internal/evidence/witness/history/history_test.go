@@ -35,6 +35,7 @@ func fate(s *Stretch, foldCase bool) string {
 	}{
 		{life.End.Name == "", "dropped"}, {life.Reused, "reused"}, {life.MayBeNew, "new"}, {len(life.Redefined) > 0, "redefined"},
 		{life.KeyAdded.File != "", "keys"}, {life.LostIndex, "lost"}, {life.Parent, "parent"}, {written, "written"}, {s.Writes.Outlived.File != "", "outlived"},
+		{len(s.Writes.Removed) > 0, "removed"},
 	} {
 		if flag.set {
 			text += " " + flag.word
@@ -54,6 +55,8 @@ var fates = map[string]string{
 	"DROP /*!40005 TEMPORARY */ TABLE IF EXISTS `a`":            "a",
 	"CREATE TABLE IF NOT EXISTS a (n INT)":                      "a new",
 	"CREATE TABLE c (n INT, FOREIGN KEY (n) REFERENCES a (id))": "a parent",
+
+	"CREATE TABLE c (n INT, FOREIGN KEY (n) REFERENCES p (id)) | RENAME TABLE p TO q | DROP TABLE q | RENAME TABLE a TO q": "q parent",
 
 	"ALTER TABLE a COMMENT 'x, DROP y' ENGINE=InnoDB, ALTER v SET DEFAULT 1, ADD FULLTEXT f (v), DISABLE KEYS": "a",
 	"CREATE INDEX i ON a (v) | OPTIMIZE TABLE a | GRANT SELECT ON a TO u":                                      "a",
@@ -75,13 +78,14 @@ var fates = map[string]string{
 	"REPAIR TABLE b, a":                                  "left: ddl",
 	"INSERT INTO b VALUES ('open":                        "left: statement",
 
-	"/* app */ UPDATE b, d.a SET n = 1":              "a written",
-	"CREATE TABLE b SELECT * FROM a":                 "a written",
-	"CREATE TEMPORARY TABLE a (n INT)":               "a written",
-	"INSERT INTO e.a VALUES ('a')":                   "a",
-	"INSERT INTO b VALUES (1) | DROP TRIGGER t":      "a outlived",
-	"INSERT INTO b VALUES (1) | RENAME TABLE b TO c": "a outlived",
-	"DROP TRIGGER t | INSERT INTO b VALUES (1)":      "a",
+	"/* app */ UPDATE b, d.a SET n = 1":                  "a written",
+	"CREATE TABLE b SELECT * FROM a":                     "a written",
+	"CREATE TEMPORARY TABLE a (n INT)":                   "a written",
+	"INSERT INTO e.a VALUES ('a')":                       "a",
+	"INSERT INTO b VALUES (1) | DROP TRIGGER t":          "a outlived",
+	"INSERT INTO b VALUES (1) | RENAME TABLE b TO c":     "a removed",
+	"INSERT INTO b VALUES (1) | ALTER TABLE m UNION=(c)": "a removed",
+	"DROP TRIGGER t | INSERT INTO b VALUES (1)":          "a",
 }
 
 func TestWhatStatementsDoToATable(t *testing.T) {

@@ -51,16 +51,40 @@ func (s *Stretch) Lineage(foldCase bool) *Lineage {
 		l.current(name)
 	}
 	var general *Obstacle
+	var referenced []binlog.TableName
 	for _, a := range s.alterations {
 		l.follow(&a)
 		if a.verb == obstructsAll {
 			general = cmp.Or(general, a.obstacle)
 		}
+		if a.verb == references {
+			referenced = append(referenced, a.names...)
+		}
 	}
+	parents := l.Bound(referenced)
 	for _, life := range l.lives {
-		life.Obstacle = cmp.Or(life.Obstacle, general)
+		life.Obstacle, life.Parent = cmp.Or(life.Obstacle, general), parents[life]
 	}
 	return l
+}
+
+// Bound gives the tables that foreign keys to some names may point at. Such a key follows
+// its parent through a RENAME, and passes to the next table of that name after a DROP.
+func (l *Lineage) Bound(parents []binlog.TableName) map[*Life]bool {
+	bearers := map[binlog.TableName][]*Life{}
+	for _, life := range l.lives {
+		for _, name := range life.Names {
+			bearers[Fold(name)] = append(bearers[Fold(name)], life)
+		}
+	}
+	bound, pending := map[*Life]bool{}, slices.Clone(parents)
+	for n := 0; n < len(pending); n++ {
+		for _, life := range bearers[Fold(pending[n])] {
+			bound[life], pending = true, append(pending, life.Names...)
+		}
+		delete(bearers, Fold(pending[n]))
+	}
+	return bound
 }
 
 // Key is the spelling under which the server knows a name.
@@ -160,8 +184,6 @@ func (l *Lineage) change(name binlog.TableName, a *alteration) {
 		life.KeyAdded = cmp.Or(life.KeyAdded, a.at)
 	case dropsIndex:
 		life.LostIndex = true
-	case references:
-		life.Parent = true
 	case obstructs:
 		life.Obstacle = cmp.Or(life.Obstacle, a.obstacle)
 	}

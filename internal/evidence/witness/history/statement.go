@@ -54,6 +54,8 @@ type Writes struct {
 	Names map[binlog.TableName]binlog.Position
 	// Outlived is where a trigger, view or routine through which they may have written was dropped.
 	Outlived binlog.Position
+	// Removed has, under Fold, the tables and views that were dropped, renamed or given other parts since the first, and where.
+	Removed map[binlog.TableName]binlog.Position
 }
 
 // statement is a Query being taken apart.
@@ -130,14 +132,16 @@ func (s statement) obstruct(names []binlog.TableName, what string) {
 	s.alter(alteration{verb: obstructs, at: s.at, names: names, obstacle: Because(DDL, "%s at %s changes rows with no event", what, s.at)})
 }
 
+const nameSize = 256 // the memory that a name in Writes is taken to need
+
 func (s statement) write() {
 	if s.Writes.Names == nil {
-		s.Writes.First, s.Writes.Names = s.at, map[binlog.TableName]binlog.Position{}
+		s.Writes = Writes{First: s.at, Names: map[binlog.TableName]binlog.Position{}, Removed: map[binlog.TableName]binlog.Position{}}
 	}
 	for _, name := range Names(s.tokens, s.database) {
 		if _, known := s.Writes.Names[name]; !known {
 			s.Writes.Names[name] = s.at
-			s.size += 256
+			s.size += nameSize
 		}
 	}
 }
@@ -149,15 +153,11 @@ func (s statement) outlive() {
 	}
 }
 
-// removes is outlive for tables that lose their name, and their triggers with it.
+// removes notes that a name no longer leads where it did for earlier writes.
 func (s statement) removes(name binlog.TableName) {
-	if s.Writes.Outlived.File != "" {
-		return
-	}
-	for written := range s.Writes.Names {
-		if Fold(written) == Fold(name) {
-			s.outlive()
-		}
+	if s.Writes.Names != nil {
+		s.Writes.Removed[Fold(name)] = s.at
+		s.size += nameSize
 	}
 }
 

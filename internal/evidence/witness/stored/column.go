@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -55,6 +56,8 @@ type Column struct {
 	Collation string // empty for bytes and numbers
 	Nullable  bool
 	Counts    bool // it is AUTO_INCREMENT
+	// HasDefault is for one that is neither NULL nor empty.
+	HasDefault bool
 
 	kind     kind
 	base     string // of its type: int
@@ -108,10 +111,31 @@ func (c *Column) Like(other *Column) bool {
 
 // Holds reports whether an ALTER from an earlier definition to this one kept every value as it was.
 func (c *Column) Holds(earlier *Column) bool {
-	sameType := c.Type == earlier.Type || c.kind == integer && c.base == earlier.base // servers differ in showing a width
 	moreMembers := (c.base == "enum" || c.base == "set") && strings.HasPrefix(c.Type, strings.TrimSuffix(earlier.Type, ")")+",")
 	sameCollation := strings.Replace(c.Collation, "utf8mb3", "utf8", 1) == strings.Replace(earlier.Collation, "utf8mb3", "utf8", 1)
-	return c.Like(earlier) && (sameType || moreMembers) && sameCollation && (c.Nullable || !earlier.Nullable)
+	return c.Like(earlier) && (c.Type == earlier.Type || c.widens(earlier) || moreMembers) && sameCollation && (c.Nullable || !earlier.Nullable)
+}
+
+var widerTypes = [][]string{
+	{"tinyint", "smallint", "mediumint", "int", "bigint"},
+	{"tinytext", "text", "mediumtext", "longtext"},
+	{"tinyblob", "blob", "mediumblob", "longblob"},
+}
+
+// widens reports whether the column has the type of an earlier one, and at least as much room. BINARY would gain padding.
+func (c *Column) widens(earlier *Column) bool {
+	for _, types := range widerTypes {
+		if was := slices.Index(types, earlier.base); was >= 0 {
+			return slices.Index(types, c.base) >= was
+		}
+	}
+	return c.base == earlier.base && (c.kind == varying || c.base == "char") && c.length() >= earlier.length()
+}
+
+// length is the number in a type such as varchar(9).
+func (c *Column) length() int {
+	n, _ := strconv.Atoi(strings.Trim(strings.TrimPrefix(c.Type, c.base), "()")) // the server's own words
+	return n
 }
 
 // Expression selects the column so that AppendSelected can read it. The session must
@@ -219,8 +243,7 @@ func (c *Column) Literal(form []byte) string {
 	case c.kind != padded && c.kind != varying:
 		return string(form)
 	case c.base == "binary":
-		size, _ := strconv.Atoi(strings.Trim(c.Type, "binary()")) // the server's own words
-		return "x'" + hex.EncodeToString(form) + strings.Repeat("00", max(size-len(form), 0)) + "'"
+		return "x'" + hex.EncodeToString(form) + strings.Repeat("00", max(c.length()-len(form), 0)) + "'"
 	case c.Collation == "" || c.Collation == "binary":
 		return "x'" + hex.EncodeToString(form) + "'"
 	}

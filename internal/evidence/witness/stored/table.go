@@ -28,6 +28,8 @@ type Table struct {
 	Parts []binlog.TableName // of a MERGE table
 	// InsertPart is the one of them that takes its new rows, if any does.
 	InsertPart binlog.TableName
+
+	rowFormat bool // it states one
 }
 
 // ForeignKey is a constraint of a child table.
@@ -80,18 +82,6 @@ func (t *Table) KeepsItsRows() bool {
 	return slices.Contains([]string{"innodb", "myisam", "aria", "memory", "archive", "csv"}, t.Engine)
 }
 
-// FindsByNullableKey reports whether the table's best unique key allows NULL. A 5.1.45 replica
-// takes any row with that key's value for the one to update or delete, also where that is NULL.
-func (t *Table) FindsByNullableKey() (nullable bool) {
-	for _, index := range t.Indexes {
-		if index.Unique && !slices.ContainsFunc(index.Columns, func(n int) bool { return t.Columns[n].Nullable }) {
-			return false
-		}
-		nullable = nullable || index.Unique
-	}
-	return nullable
-}
-
 // Column finds a column by its name, or gives -1.
 func (t *Table) Column(name string) int {
 	return slices.IndexFunc(t.Columns, func(c Column) bool { return strings.EqualFold(c.Name, name) })
@@ -121,6 +111,7 @@ func (t *Table) Define(create string) error {
 	if options.Index("VERSIONING") >= 0 {
 		t.Engine += " with system versioning"
 	}
+	t.rowFormat = options.Index("ROW_FORMAT") >= 0
 	if options.Index("MAXVALUE") < 0 {
 		t.Bounds = boundedPartitions.FindString(create)
 	}

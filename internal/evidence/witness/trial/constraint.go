@@ -64,26 +64,31 @@ func (t *Twin) references(other *Twin) bool {
 
 // noteLeanings reports whether foreign keys or partitions have a say in which reading is taken.
 func (t *Trial) noteLeanings(parents []stored.Parent) bool {
+	var all, cascading []binlog.TableName
+	for _, parent := range parents {
+		all = append(all, parent.Name)
+		if parent.Cascades {
+			cascading = append(cascading, parent.Name)
+		}
+	}
+	isParent, cascades := t.lineage.Bound(all), t.lineage.Bound(cascading)
 	t.problem.Leanings = map[uint16]fit.Leaning{}
 	for _, twin := range t.Twins {
 		if twin.isChild || twin.bounds != "" {
 			t.problem.Leanings[twin.number] = fit.KeepOut
 		}
-		for _, parent := range parents {
-			if history.Fold(parent.Name) != history.Fold(twin.Life.Start) {
-				continue
-			}
+		if isParent[twin.Life] {
 			twin.isParent, t.problem.Leanings[twin.number] = true, fit.KeepIn
-			if parent.Cascades {
-				twin.Life.Parent = true
-				twin.pin(history.ForeignKey, "is the parent of a cascading foreign key")
-			}
+		}
+		if cascades[twin.Life] {
+			twin.Life.Parent = true
+			twin.pin(history.ForeignKey, "is the parent of a cascading foreign key")
 		}
 	}
 	return len(t.problem.Leanings) > 0
 }
 
-// constraintObstacle says why foreign keys or partitions keep the readings of a piece from being equivalent, or gives nil.
+// constraintObstacle says why foreign keys, partitions or character sets keep the readings of a piece from being equivalent, or gives nil.
 func (t *Trial) constraintObstacle(e *history.Event, piece reading.Graph) *history.Obstacle {
 	twins := t.twinsOf(e, piece)
 	for _, twin := range twins {
@@ -107,6 +112,8 @@ func (t *Trial) clash(twin, other *Twin) *history.Obstacle {
 		return nil
 	case twin.bounds != "" && other.bounds != "" && twin.bounds != other.bounds:
 		return history.Because(history.Table, "%s and %s have different partitions"+unequal, twin.Name, other.Name)
+	case twin.Definition() != nil && other.Definition() != nil && twin.Definition().MayMisread(other.Definition()):
+		return history.Because(history.Table, "%s and %s have different character sets"+unequal, twin.Name, other.Name)
 	case !twin.inForeignKey() || !twin.differsInKeys(other):
 		return nil
 	case other.inForeignKey():

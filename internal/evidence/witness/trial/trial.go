@@ -190,8 +190,7 @@ func (t *Trial) addClaims(from source, piece int) {
 	}
 	twin.locate(logged, e.At)
 	before, after := e.Images(row)
-	mistakable := twin.mayBeMistaken(before) || twin.mayBeMistaken(after)
-	claim.Risky = mistakable || twin.picksPart(e.Change) || t.mayBeDropped(e, row) || before == nil && twin.wouldNumber(after)
+	claim.Risky = twin.picksPart(e.Change) || t.mayBeDropped(e, row) || twin.mayMisapply(before, after)
 	for n := range twin.holders(e.Change) {
 		holder := twin.holder(e.Change, n)
 		holder.locate(logged, e.At)

@@ -1,7 +1,6 @@
 package trial
 
 import (
-	"bytes"
 	"cmp"
 	"slices"
 	"strings"
@@ -26,7 +25,9 @@ type Twin struct {
 
 	isChild, isParent bool   // of a foreign key
 	bounds            string // its partitioning, if some rows may fit no partition
-	nullableKey       bool   // a replica finds its rows by a unique key that allows NULL
+
+	confusable      []confusable
+	removesUnsurely bool // for its engine
 
 	number  uint16
 	columns []column // those that it had all along, and that can be compared
@@ -94,12 +95,12 @@ func (t *Twin) prepare() {
 	}
 	if t.Testifies() {
 		t.matchKeys()
+		t.findConfusable()
 	}
 }
 
 func (t *Twin) judgeTable(table *stored.Table) {
 	t.bounds = cmp.Or(t.bounds, table.Bounds)
-	t.nullableKey = t.nullableKey || table.FindsByNullableKey()
 	switch {
 	case table.Cascades:
 		t.NoWitness = history.Because(history.ForeignKey, "%s has a cascading foreign key, which changes its rows with no event", t.Name)
@@ -196,26 +197,6 @@ func (t *Twin) keyOf(index stored.Index, place func(column) int) (key probe, who
 		key = append(key, slices.IndexFunc(t.columns, func(c column) bool { return place(c) == wanted }))
 	}
 	return key, !index.Partial && !slices.Contains(key, -1)
-}
-
-// wouldNumber reports whether an image has 0 in an AUTO_INCREMENT column. A 5.1 replica inserts that as the next number.
-func (t *Twin) wouldNumber(image []reading.Value) bool {
-	for n, c := range t.columns {
-		counts := c.Counts || t.Before != nil && t.Before.Columns[c.before].Counts
-		if counts && len(bytes.Trim(image[t.positions[n]].Bytes, "\x00")) == 0 {
-			return true
-		}
-	}
-	return false
-}
-
-// mayBeMistaken reports whether a replica could take an image and another row for each other, as both have NULL in a unique key.
-func (t *Twin) mayBeMistaken(image []reading.Value) bool {
-	if !t.nullableKey || image == nil {
-		return false
-	}
-	isNull := func(column int) bool { return image[t.positions[column]].Null }
-	return slices.ContainsFunc(t.probes[1:], func(key probe) bool { return slices.ContainsFunc(key, isNull) })
 }
 
 // locate finds the twin's columns in a map at some position, and reports whether that map agrees with the definition.

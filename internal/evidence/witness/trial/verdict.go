@@ -31,11 +31,12 @@ type Result struct {
 	Verdicts []Verdict
 	Drift    []Drift
 
-	trial     *Trial
-	solution  *fit.Solution
-	drifted   map[int32]int  // for a step that nothing fits, its Drift
-	reordered map[int32]bool // by the step at which its readings rejoin: a choice is only about the order of equal rows
-	picks     []int32        // the steps at which a replica may have to pick a part of a MERGE table
+	trial        *Trial
+	solution     *fit.Solution
+	drifted      map[int32]int  // for a step that nothing fits, its Drift
+	reordered    map[int32]bool // by the step at which its readings rejoin: a choice is only about the order of equal rows
+	riskyChoices map[int32]bool // by the same step: a pinned choice has a risky row
+	picks        []int32        // the steps at which a replica may have to pick a part of a MERGE table
 }
 
 // Decide weighs the answers. Only if some readings are equivalent does it ask which tables are parents of a foreign key.
@@ -60,6 +61,7 @@ func (t *Trial) Decide(ctx context.Context, parents func() ([]stored.Parent, err
 	r := &Result{trial: t, solution: solution, Verdicts: make([]Verdict, len(t.stretch.Doubts))}
 	r.sumDrift()
 	r.findPicks()
+	r.findRiskyChoices()
 	if r.anyTrouble() != nil || len(t.problem.Leanings) > 0 || slices.Contains(solution.Outcomes, fit.Pinned) {
 		r.findReordered()
 	}
@@ -137,7 +139,7 @@ func (r *Result) judge(doubt *history.Doubt) Verdict {
 var (
 	busy    = history.Because(history.Busy, "the primary kept changing these rows while they were read")
 	tooMany = history.Because(history.Bound, "the search met its bound: too many readings of these rows are open at once")
-	widened = history.Because(history.DDL, "the readings differ in rows that cannot be taken for equivalent: they have columns or a unique key that an ALTER TABLE added, or 0 for AUTO_INCREMENT")
+	widened = history.Because(history.DDL, "the readings differ in rows that cannot be taken for equivalent: they have columns or a unique key that an ALTER TABLE added")
 )
 
 func (r *Result) obstacle(e *history.Event, piece reading.Graph, step int32) *history.Obstacle {
@@ -164,22 +166,14 @@ func (r *Result) obstacle(e *history.Event, piece reading.Graph, step int32) *hi
 		if trouble == nil && (r.trial.touchesMerge(e, piece) || r.trial.mayBeDropped(e, piece[0])) {
 			return merged
 		}
-		return cmp.Or(trouble, r.trial.nullKeyObstacle(e, piece), r.anyTrouble(), widened)
+		if trouble == nil && r.riskyChoices[r.solution.Rejoins[step]] {
+			return risky
+		}
+		return cmp.Or(trouble, r.anyTrouble(), widened)
 	case fit.TooMany:
 		return tooMany
 	}
 	return r.Drift[r.drifted[step]].obstacle()
-}
-
-// nullKeyObstacle names a twin of a piece in which a replica might change another row than the logged one, or gives nil.
-func (t *Trial) nullKeyObstacle(e *history.Event, piece reading.Graph) *history.Obstacle {
-	for _, twin := range t.twinsOf(e, piece) {
-		if twin.nullableKey {
-			return history.Because(history.Table, "%s has no primary key, and a 5.1 replica confuses rows that have NULL in a unique key, "+
-				"so readings that differ in those on the way are not equivalent", twin.Name)
-		}
-	}
-	return nil
 }
 
 func (r *Result) anyTrouble() (trouble *history.Obstacle) {

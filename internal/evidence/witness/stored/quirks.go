@@ -1,0 +1,90 @@
+package stored
+
+import (
+	"bytes"
+	"math"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"binlogmend/internal/mysql/binlog"
+)
+
+// A replica finds the row to update or delete by the table's best unique key, or else by comparing
+// whole rows. This file knows the rows for which it may find another, with no error.
+
+// Confusable gives the columns in which a 5.1.45 replica overlooks a difference between two rows.
+//
+// By a unique key it takes the first match, also for NULL. With no such key it compares the bytes that hold
+// the NULL flags and the odd bits of BIT columns, but sets their first bit, and all of a last byte that is full.
+func (t *Table) Confusable() (columns []int) {
+	var inKeys, nullable, bits []int
+	for _, index := range t.Indexes {
+		allowNull := slices.DeleteFunc(slices.Clone(index.Columns), func(n int) bool { return !t.Columns[n].Nullable })
+		if index.Unique && len(allowNull) == 0 {
+			return nil
+		}
+		if index.Unique {
+			inKeys = append(inKeys, allowNull...)
+		}
+	}
+	if inKeys != nil {
+		return inKeys
+	}
+	for n, c := range t.Columns {
+		if c.Nullable {
+			nullable = append(nullable, n)
+		}
+		if c.base == "bit" && !t.Transactional() {
+			bits = append(bits, n)
+		}
+	}
+	switch flags := len(nullable); {
+	case bits != nil, flags%8 == 0, flags%8 == 7:
+		return append(bits, nullable...)
+	case t.rowFormat || slices.ContainsFunc(t.Columns, func(c Column) bool { return c.kind == varying || c.kind == large }):
+		return nullable[:1] // in a row of fixed size, the first bit is no column's
+	}
+	return nil
+}
+
+// MayBeConfused reports whether a value in one of the Confusable columns may be taken for another. NULL always may.
+func (t *Table) MayBeConfused(column int, value []byte) bool {
+	if slices.ContainsFunc(t.Indexes, func(index Index) bool { return index.Unique }) {
+		return false
+	}
+	// Under a NULL lies a zero, an empty text or the default.
+	c := &t.Columns[column]
+	return c.base == "bit" || c.HasDefault || len(bytes.Trim(value, "\x00\x80 ")) == 0
+}
+
+// RemovesRowsSurely reports whether the engine lets a replica update and delete rows as they are logged.
+func (t *Table) RemovesRowsSurely() bool { return t.Engine != "csv" && t.Engine != "archive" }
+
+// Accepts reports whether the column could have held a logged value. A replica stores one that it could
+// not all the same, and its indexes then take that for another value, or do not find it.
+func (c *Column) Accepts(value []byte) bool {
+	switch {
+	case c.kind == float:
+		number := binlog.Float(value)
+		return !math.IsNaN(number) && !math.IsInf(number, 0)
+	case c.kind == numbered, !strings.HasPrefix(c.Collation, "utf8"):
+		return true
+	case c.charset() != "utf8mb4" && slices.ContainsFunc(value, func(b byte) bool { return b >= 0xf0 }):
+		return false
+	}
+	return utf8.Valid(value) && (c.kind == large || utf8.RuneCount(value) <= c.length())
+}
+
+var uncheckedCharsets = strings.Fields("big5 cp932 eucjpms euckr gb18030 gb2312 gbk sjis ucs2 ujis utf16 utf16le utf32")
+
+// MayMisread reports whether some column has another character set than its twin, and one of which Accepts knows nothing.
+func (t *Table) MayMisread(twin *Table) bool {
+	for n := range min(len(t.Columns), len(twin.Columns)) {
+		own := t.Columns[n].charset()
+		if own != twin.Columns[n].charset() && slices.Contains(uncheckedCharsets, own) {
+			return true
+		}
+	}
+	return false
+}
