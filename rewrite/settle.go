@@ -9,6 +9,7 @@ import (
 
 	"binlogmend/internal/evidence/reading"
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/stop"
 )
 
 // openStatement is what is known of a statement that its bytes leave open.
@@ -83,6 +84,10 @@ func (r *Rewriter) consult(ctx context.Context) error {
 		// What a rule says of one event may let the schema settle the others.
 		if err == nil && r.applyRules(s) && s.Open() {
 			err = r.Evidence.Narrow(ctx, s)
+		}
+		// The primary may never be back, and a rule for each open event needs nothing from it.
+		if _, away := errors.AsType[*stop.Transient](err); away && ctx.Err() == nil && r.applyRules(s) && !s.Open() {
+			err = nil
 		}
 	}
 	for _, note := range s.Notes {
