@@ -42,8 +42,10 @@ func (s *session) streamAdmitted(ctx context.Context, out *sender, request wire.
 		return s.stream(ctx, out, request.Waits())
 	}
 	s.entry.setState(monitor.CatchingUp) // admission may wait for the primary, and that is lag too
+	listed := s.entry.progress()
 	admitted, leave, err := kept.Admit(ctx, archive.Replica{
-		ServerID: request.ServerID, Waits: s.isReplica(request), From: out.position(), InDetour: out.position().File != request.From.File,
+		ServerID: request.ServerID, User: listed.User, Address: listed.Address,
+		Waits: s.isReplica(request), From: out.position(), InDetour: out.position().File != request.From.File,
 		Position: func() binlog.Position { return s.entry.progress().at },
 	})
 	if err != nil {
@@ -90,7 +92,7 @@ func (p *Proxy) archiveStatus() *monitor.Archive {
 		return nil
 	}
 	s := p.setup.Archive.Status()
-	shown := &monitor.Archive{Oldest: s.Oldest, Files: s.Files, Bytes: s.Bytes, MaxBytes: s.MaxBytes, BehindBytes: s.Behind, SetAside: s.SetAside}
+	shown := &monitor.Archive{Oldest: s.Oldest, Files: s.Files, Bytes: s.Bytes, MaxBytes: s.MaxBytes, BehindBytes: s.Behind, SetAside: s.SetAside, GapBefore: s.Gap}
 	if s.Files > 0 {
 		shown.From, shown.To = s.From.String(), s.To.String()
 	}

@@ -295,6 +295,71 @@ func TestWhatIsDamagedByHandIsServedFromThePrimaryAndFetchedAgain(t *testing.T) 
 	}
 }
 
+func TestACutInTheGrowingFileIsNotFilledWithZeros(t *testing.T) {
+	t.Parallel()
+	a := startArchived(t, false)
+	testbed.Must(t, os.Truncate(a.path("mysql-bin.000003"), 300))
+	a.source.split(1)
+	a.source.rotate()
+	testbed.Eventually(t, "the log to tell", func() bool { return strings.Contains(a.log.String(), "damaged or missing") })
+	a.awaitFiles(4)
+	a.stop()
+	a.source.stop()
+	a.start()
+	a.mustServeAll()
+}
+
+func TestDamageOutlastsARestartButNotAGoodCopy(t *testing.T) {
+	t.Parallel()
+	a := startArchived(t, false)
+	a.stop()
+	a.source.stop()
+	flip := func(data []byte) []byte { data[len(data)/2] ^= 1; return data }
+	a.change("mysql-bin.000001", flip)
+	a.start()
+	if err := newReplica().run(a.address, never); err == nil {
+		t.Fatal("the damage was served")
+	}
+	a.stop()
+	a.start()
+	if got := a.status().Error; !strings.Contains(got, "mysql-bin.000001 is damaged") {
+		t.Errorf("after a restart the fault is %q", got)
+	}
+	a.change("mysql-bin.000001", flip)
+	a.awaitFiles(3)
+	a.mustServeAll()
+}
+
+func TestAReplicaThatStaysAwayIsStillGoneAfterARestart(t *testing.T) {
+	t.Parallel()
+	a := startArchived(t, false)
+	for _, d := range attach(t, a.source, a.running, 2) {
+		d.close()
+	}
+	a.stop()
+	a.start()
+	listed := a.Status().Replicas
+	if len(listed) != 2 || listed[0].State != monitor.Gone || listed[0].Position != a.source.End().String() || listed[0].User == "" || listed[0].Address == "" {
+		t.Errorf("the replicas are %+v", listed)
+	}
+}
+
+func TestALostTailIsFoundPastAnEventThatCanNoLongerBeRead(t *testing.T) {
+	t.Parallel()
+	a := &archived{t: t, source: startPrimary(t, false), dataDir: t.TempDir()}
+	write := func(p *primary) { p.sound(2 << 20); p.colliding() }
+	write(a.source)
+	kept := a.source.End()
+	a.source.colliding()
+	a.start()
+	a.awaitFiles(1)
+	a.stop()
+	a.replace(func(p *primary) { write(p); p.restart() })
+	a.extra = "limits: {event: 1MiB}"
+	a.start()
+	testbed.Eventually(t, "the fork to be found", func() bool { return strings.Contains(a.log.String(), "same_up_to="+kept.String()) })
+}
+
 func TestAFolderThatCannotBeWrittenCostsOnlyTheArchive(t *testing.T) {
 	t.Parallel()
 	blocker := filepath.Join(t.TempDir(), "no folder")

@@ -53,6 +53,9 @@ func New(cfg *config.Config, log *slog.Logger) (*Proxy, error) {
 		return nil, err
 	}
 	p.config.Store(cfg)
+	if p.setup.Archive != nil {
+		p.roster.recall(p.setup.Archive.Sightings())
+	}
 	if err := p.setup.Judge.Storage.Check(); err != nil {
 		log.Warn("a transaction larger than limits.memory would stop the replicas", "cause", err)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"binlogmend/internal/monitor"
 	"binlogmend/internal/stop"
+	"binlogmend/internal/stream/archive"
 )
 
 const (
@@ -91,6 +92,16 @@ func (r *roster) depart(e *rosterEntry) {
 	if this.isReplica && !slices.ContainsFunc(slices.Concat(r.connected, r.stopped, r.gone), sameReplica(this)) {
 		e.leave(monitor.Gone, nil)
 		r.gone = appendBounded(r.gone, e, maxAbsent)
+	}
+}
+
+// recall lists the replicas of an earlier process as gone, so that a restart hides none that stays away.
+func (r *roster) recall(sightings []archive.Sighting) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, s := range sightings {
+		replica := monitor.Replica{ServerID: s.ServerID, User: s.User, Address: s.Address, State: monitor.Gone, Since: s.When}
+		r.gone = appendBounded(r.gone, &rosterEntry{replica: replica, isReplica: true, at: s.At, readFile: s.At.File, moved: s.When}, maxAbsent)
 	}
 }
 

@@ -39,7 +39,7 @@ func TestEveryNameOnThePageStaysText(t *testing.T) {
 		Stops:     []Stop{{Position: name, Tables: []string{name}, Message: name}},
 		Rules:     []Rule{{Text: name}},
 		Witness:   &Witness{Address: name, LastError: name},
-		Archive:   &Archive{From: name, To: name, Error: name, SetAside: []string{name}},
+		Archive:   &Archive{From: name, To: name, Error: name, SetAside: []string{name}, GapBefore: name},
 		Config:    "<script>",
 	}
 	for range maxDrawn + 1 {

@@ -111,6 +111,7 @@ type Archive struct {
 	BehindBytes int64     `json:"behind_bytes"` // from To to the primary's end, as last known
 	Error       string    `json:"error"`        // why it is not being written, or which file is damaged or missing
 	SetAside    []string  `json:"set_aside"`    // folders with other histories
+	GapBefore   string    `json:"gap_before"`   // the file from which it has no gap, if it has one
 }
 
 // BadTable is a table that was last seen with a bad id.

@@ -108,6 +108,7 @@ func (t table) storage(s Status) {
 		t.row("Archive", fmt.Sprintf("%s, %s of %s, %s behind the primary", span,
 			humanize.IBytes(uint64(a.Bytes)), humanize.IBytes(uint64(a.MaxBytes)), humanize.IBytes(uint64(a.BehindBytes))))
 		t.noteIf(a.Error != "", "FAULT: "+a.Error)
+		t.noteIf(a.GapBefore != "", "GAP before "+a.GapBefore+": no recovery can cross it")
 		t.noteIf(len(a.SetAside) > 0, "other histories, set aside: "+strings.Join(a.SetAside, ", "))
 	}
 }

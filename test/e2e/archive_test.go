@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -294,6 +295,45 @@ func TestACrashThatLostTheTailStopsOnlyTheReplicasThatHadIt(t *testing.T) {
 	})
 }
 
+// The primary comes back with the max_allowed_packet of its option file, which is too small for its last large event.
+func TestALostTailIsSetAsideAlsoBehindALargeEvent(t *testing.T) {
+	eachFlavorOf(t, []testbed.Flavor{testbed.MariaDB, testbed.MySQL57, testbed.Legacy}, func(t *testing.T, f testbed.Flavor) {
+		primary := testbed.Start(t, f, testbed.Options{Binlog: true, Args: []string{"--max-allowed-packet=1M"}})
+		primary.MustExec(t, "SET GLOBAL max_allowed_packet = 16777216", "CREATE DATABASE w", "CREATE TABLE w.t (b LONGBLOB) ENGINE=InnoDB")
+		p := startArchivingProxy(t, primary.Addr)
+		runInW(t, primary, "INSERT INTO t VALUES (REPEAT('x', 3 << 20)) | INSERT INTO t VALUES ('kept')")
+		kept := primary.MustPosition(t)
+		runInW(t, primary, "INSERT INTO t VALUES ('lost')")
+		p.awaitArchive(primary)
+
+		primary.Kill()
+		testbed.Must(t, os.Truncate(filepath.Join(primary.DataDir, kept.File), int64(kept.Offset)))
+		testbed.Must(t, primary.Start())
+		p.await("/status", http.StatusOK, `"set_aside": \[\s+"`)
+		testbed.Eventually(t, "the log to name the fork", func() bool { return strings.Contains(p.Log(), `"same_up_to":"`+kept.String()) })
+	})
+}
+
+func TestRulesSettleTwinsWithNoPrimary(t *testing.T) {
+	t.Parallel()
+	r := &twinsRig{primary: testbed.Start(t, testbed.MariaDB, testbed.Options{Binlog: true}), replica: testbed.Borrow(t, testbed.MariaDB)}
+	config := testbed.Config(testbed.ZeroIDs(t, r.primary.Addr)) + "data_dir: " + t.TempDir() + "\n"
+	r.proxy = testbed.StartProxy(t, testbed.ProxyOptions{YAML: config})
+	r.begin(t, twinsCase{})
+	runInW(t, r.primary, "INSERT INTO a VALUES (1, 1)")
+	end, want := r.primary.MustPosition(t), r.primary.MustTables(t)
+	_, message := await1236(t, r.replica)
+	at := regexp.MustCompile(`stop at (\S+)`).FindStringSubmatch(message)[1]
+	r.primary.Kill()
+
+	testbed.Must(t, r.proxy.Stop())
+	again := testbed.StartProxy(t, testbed.ProxyOptions{Listen: r.proxy.Addr, YAML: config + "rules: [{at: '" + at + "', rows: [w.a]}]\n"})
+	defer again.Close()
+	r.replica.MustExec(t, "START SLAVE")
+	testbed.Must(t, r.replica.WaitFor(end))
+	r.replica.MustHold(t, want)
+}
+
 func TestAPurgePastTheArchivesEndLeavesAGapThatNobodyCrosses(t *testing.T) {
 	t.Parallel()
 	primary := testbed.Start(t, testbed.MySQL57, testbed.Options{Binlog: true})
@@ -312,7 +352,8 @@ func TestAPurgePastTheArchivesEndLeavesAGapThatNobodyCrosses(t *testing.T) {
 	_, message := await1236(t, replica)
 	mustMention(t, message, "BM14")
 	replica.MustHold(t, "live.ticks\t1\n")
-	p.await("/status", http.StatusOK, `"set_aside": ?\[\]`)
+	p.await("/status", http.StatusOK, `"set_aside": ?\[\]`, `"gap_before": "mysql-bin.000002"`)
+	p.command("status", 0, "GAP before mysql-bin.000002")
 	testbed.Eventually(t, "the index to start after the gap", func() bool {
 		index, _ := os.ReadFile(p.archived("mysql-bin.index"))
 		return string(index) == "./mysql-bin.000002\n"

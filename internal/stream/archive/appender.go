@@ -15,6 +15,17 @@ type appender struct {
 	pending    []byte
 }
 
+var errCut = errors.New("it was cut short while it was being written")
+
+// checkLength keeps a write from filling a cut with zeros, which only a reader would notice.
+func (w *appender) checkLength() error {
+	info, err := w.data.Stat()
+	if err == nil && !w.file.empty() && uint64(info.Size()) < w.file.size() {
+		return errCut
+	}
+	return err
+}
+
 // openAppender cuts the file back to what f says, and goes on from there.
 func openAppender(f file, dataPath, sumsPath string) (w *appender, err error) {
 	w = &appender{file: f}
@@ -25,6 +36,9 @@ func openAppender(f file, dataPath, sumsPath string) (w *appender, err error) {
 	w.sums, err = os.OpenFile(sumsPath, os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, errors.Join(err, w.data.Close())
+	}
+	if err := w.checkLength(); err != nil {
+		return nil, errors.Join(err, w.close())
 	}
 	records := f.blocks.encode(0)
 	err = errors.Join(
@@ -69,6 +83,9 @@ func (w *appender) flush() error {
 }
 
 func (w *appender) write(events []byte) error {
+	if err := w.checkLength(); err != nil {
+		return err
+	}
 	grown := w.file
 	grown.blocks.extend(events)
 	last := grown.blocks.count() - 1

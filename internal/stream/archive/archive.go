@@ -157,6 +157,7 @@ type Status struct {
 	Behind   int64    // the primary's end, at least
 	Err      error    // what is wrong, other than that the primary is away
 	SetAside []string // folders
+	Gap      string   // the newest file that the one before it does not lead to, if any
 }
 
 // Status waits for neither the disk nor the primary.
@@ -169,6 +170,9 @@ func (a *Archive) Status() Status {
 	if len(files) > 0 {
 		first, last := files[0], files[len(files)-1]
 		s.From, s.To = binlog.Position{File: first.name, Offset: binlog.FirstOffset}, binlog.Position{File: last.name, Offset: last.size()}
+		if run := unbrokenRun(files); len(run) < len(files) {
+			s.Gap = run[0].name
+		}
 		s.Oldest = time.Unix(int64(first.format.Event.Timestamp()), 0)
 	}
 	s.Behind = distance(s.To, a.link.lastEnd())

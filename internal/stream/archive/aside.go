@@ -33,7 +33,7 @@ type asideRecord struct {
 	// Moved says that primary.address was changed, after which an operator points each replica anew.
 	Moved bool `json:"primary_moved,omitzero"`
 
-	// Unlisted files were found with no manifest. Nothing says that they are of another history.
+	// Unlisted files were found with no manifest, or replaced by shorter ones. Nothing says that a replica stands in them.
 	Unlisted bool `json:"unlisted,omitzero"`
 }
 
@@ -42,6 +42,10 @@ type place struct {
 	File   string    `json:"file"`
 	Offset uint64    `json:"offset"`
 	Seen   time.Time `json:"seen,omitzero"`
+
+	// Of the replica that was seen there.
+	User    string `json:"user,omitzero"`
+	Address string `json:"address,omitzero"`
 }
 
 func (p *place) position() binlog.Position { return binlog.Position{File: p.File, Offset: p.Offset} }

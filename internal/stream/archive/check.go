@@ -51,17 +51,10 @@ func Verify(path string, until uint64) error {
 		return err
 	}
 	f := file{name: filepath.Base(path), blocks: decodeBlocks(records)}
-	var disk blockReader
-	defer disk.close()
-	for i := 0; i < f.blocks.count() && f.blocks.start(i) < until; i++ {
-		_, err := disk.read(path, &f, f.blocks.start(i))
-		if errors.Is(err, io.EOF) {
-			break
-		}
-		if err != nil {
-			return fmt.Errorf("the archive's %s is damaged: %w; take that file from the primary or a backup, or end before the damage with --until %s:%d",
-				path, err, f.name, f.blocks.start(i))
-		}
+	offset, err := f.firstDamage(path, until)
+	if err == nil || errors.Is(err, io.EOF) {
+		return nil
 	}
-	return nil
+	return fmt.Errorf("the archive's %s is damaged: %w; take that file from the primary or a backup, or end before the damage with --until %s:%d",
+		path, err, f.name, offset)
 }

@@ -25,6 +25,7 @@ type file struct {
 	stopped  bool      // it ends with a Stop event
 	finished time.Time // when the archive left it
 	damage   error
+	verified time.Time // its time of modification when it was last found damaged in full
 	unsynced bool
 }
 
@@ -109,6 +110,18 @@ func (f *file) after() binlog.Position {
 		return startOf(f.next)
 	}
 	return binlog.Position{File: f.name, Offset: f.size()}
+}
+
+// firstDamage compares the blocks that start before an offset with their sums, and gives the start of the first that differs.
+func (f *file) firstDamage(path string, until uint64) (offset uint64, err error) {
+	var disk blockReader
+	defer disk.close()
+	for i := 0; i < f.blocks.count() && f.blocks.start(i) < until; i++ {
+		if _, err := disk.read(path, f, f.blocks.start(i)); err != nil {
+			return f.blocks.start(i), err
+		}
+	}
+	return 0, nil
 }
 
 // decodeBlocks stops at the first record that cannot be right.

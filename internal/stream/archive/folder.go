@@ -157,10 +157,17 @@ func (d *folder) update(written *file) (grew bool) {
 	return grew
 }
 
-// insert takes over a whole file that was written elsewhere.
+// insert takes over a whole file that was written elsewhere. It never deletes events that the primary lacks.
 func (d *folder) insert(f file, dataPath, sumsPath string) error {
 	d.changing.Lock()
 	defer d.changing.Unlock()
+	if ours, found := d.find(f.name); found && ours.size() > f.size() {
+		longer := &aside{folder: d.newAsideFolder(), files: []string{f.name}, asideRecord: asideRecord{Version: formatVersion, Unlisted: true}}
+		d.log.Error("the primary's "+f.name+" is shorter than the archive's, which is set aside", "folder", longer.folder)
+		if err := d.move(longer); err != nil {
+			return err
+		}
+	}
 	if err := os.Rename(sumsPath, d.sumsPath(f.name)); err != nil {
 		return err
 	}
@@ -252,7 +259,7 @@ func (d *folder) noteDamage(seen *file, cause error) {
 		if f == d.files[len(d.files)-1] {
 			d.interrupt()
 		}
-		f.damage = cause
+		f.damage, d.stale = cause, true
 		if vanished {
 			d.drop(f.name)
 			d.removed[f.name] = time.Now()

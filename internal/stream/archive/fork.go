@@ -68,27 +68,44 @@ func (a *Archive) findFork(ctx context.Context, files []file) (shared int, fork 
 	return 0, binlog.Position{}, err
 }
 
-// firstDifference compares one of our files with the primary's, event by event.
-func (a *Archive) firstDifference(ctx context.Context, f *file) (binlog.Position, error) {
-	at := startOf(f.name)
+// firstDifference compares one of our files with the primary's, event by event. One that is too large to be sent counts as the same.
+func (a *Archive) firstDifference(ctx context.Context, f *file) (at binlog.Position, err error) {
+	at = startOf(f.name)
+	for unsent := 0; ; at.Offset += uint64(unsent) {
+		at, unsent, err = a.sameFrom(ctx, f, at)
+		if unsent == 0 {
+			return at, err
+		}
+	}
+}
+
+// sameFrom gives how far one dump agrees with a file, and the size of our event there if the dump cannot send its own.
+func (a *Archive) sameFrom(ctx context.Context, f *file, at binlog.Position) (_ binlog.Position, unsent int, err error) {
 	dump, err := a.primary.DumpVerbatim(ctx, at, 0)
 	if err != nil {
-		return at, err
+		return at, 0, err
 	}
 	defer dump.Close()
 	var disk blockReader
 	defer disk.close()
 	for ours := []byte(nil); at.Offset < f.size(); {
 		if len(ours) == 0 {
-			block, _ := disk.read(a.folder.path(f.name), f, at.Offset) // what is damaged differs
-			ours = block.data
+			block, err := disk.read(a.folder.path(f.name), f, at.Offset)
+			if err != nil {
+				break // what is damaged differs
+			}
+			ours = block.data[at.Offset-block.start.Offset:]
 		}
 		e, err := dump.Next()
-		if stop.Is(err) || errors.Is(err, io.EOF) {
-			break
-		}
-		if err != nil {
-			return at, err
+		switch size := binlog.Event(ours).Size(); {
+		case isTooLarge(err) && size >= chunkSize:
+			return at, size, nil
+		case stop.Is(err), errors.Is(err, io.EOF):
+			return at, 0, nil
+		case err != nil:
+			return at, 0, err
+		case isRepeated(e):
+			continue
 		}
 		clearInUse(e)
 		if dump.At() != at || !bytes.HasPrefix(ours, e) {
@@ -96,7 +113,7 @@ func (a *Archive) firstDifference(ctx context.Context, f *file) (binlog.Position
 		}
 		ours, at.Offset = ours[len(e):], at.Offset+uint64(len(e))
 	}
-	return at, nil
+	return at, 0, nil
 }
 
 // unbrokenRun is the last files, as far back as each leads to the next.

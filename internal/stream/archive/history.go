@@ -168,30 +168,41 @@ func (a *Archive) primarysFirst(ctx context.Context) (string, *binlog.Format, er
 }
 
 // holds reports whether the primary's binlog has these events, one after the other.
-func (a *Archive) holds(ctx context.Context, trail []checksummed) (bool, error) {
-	if len(trail) == 0 {
-		return true, nil
+func (a *Archive) holds(ctx context.Context, trail []checksummed) (same bool, err error) {
+	if len(trail) > 0 && trail[0].start.Offset > math.MaxUint32 { // no dump can start there
+		trail = []checksummed{{start: startOf(trail[0].start.File), format: trail[0].format}}
 	}
-	if first := trail[0]; first.start.Offset > math.MaxUint32 { // no dump can start there
-		trail = []checksummed{{start: startOf(first.start.File), format: first.format}}
+	for same = true; same && len(trail) > 0; {
+		same, trail, err = a.holdsAsFarAsSent(ctx, trail)
 	}
+	return same, err
+}
+
+// holdsAsFarAsSent compares by one dump. If an event is too large for that, it gives the trail after it.
+func (a *Archive) holdsAsFarAsSent(ctx context.Context, trail []checksummed) (same bool, rest []checksummed, err error) {
 	dump, err := a.primary.DumpVerbatim(ctx, trail[0].start, 0)
 	if err != nil {
-		return false, err
+		return false, nil, err
 	}
 	defer dump.Close()
-	for _, s := range trail {
+	for i, s := range trail {
 		same, err := s.matches(dump)
-		switch cause, stopped := stop.As(err); {
-		case stopped && (cause.Reason == stop.EventLimit || cause.Reason == stop.PacketLimit) && s.size >= trailSize:
-			return true, nil // a limit has been lowered since we read a large event; all before it was the same
-		case stopped, errors.Is(err, io.EOF):
-			return false, nil
+		switch {
+		case isTooLarge(err) && s.size >= chunkSize: // such an event ends its part of the trail
+			return true, trail[i+1:], nil
+		case stop.Is(err), errors.Is(err, io.EOF):
+			return false, nil, nil
 		case !same:
-			return false, err
+			return false, nil, err
 		}
 	}
-	return true, nil
+	return true, nil, nil
+}
+
+// isTooLarge reports whether a limit keeps a dump from an event that we hold. A restart of the primary often lowers its max_allowed_packet.
+func isTooLarge(err error) bool {
+	cause, stopped := stop.As(primary.AtEvent(err))
+	return stopped && (cause.Reason == stop.EventLimit || cause.Reason == stop.PacketLimit)
 }
 
 // matches reads the events from a dump. If there are none, it compares only the file's format.

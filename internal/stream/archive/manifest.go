@@ -42,6 +42,7 @@ type listedFile struct {
 	Next     string    `json:"next,omitzero"`
 	Stopped  bool      `json:"stopped,omitzero"`
 	Finished time.Time `json:"finished,omitzero"`
+	Damaged  bool      `json:"damaged,omitzero"`
 }
 
 var errUnreadable = errors.New("it is no manifest of an archive")
@@ -109,6 +110,9 @@ func (d *folder) loadFile(listed listedFile, last bool) {
 		damage = f.recover(d.path(f.name))
 	} else {
 		damage = checkSize(d.path(f.name), f.size(), listed.Size)
+	}
+	if !last && damage == nil && listed.Damaged {
+		damage = errors.New("some of its bytes are not those that were written")
 	}
 	if last && f.empty() && listed.Size <= binlog.FirstOffset {
 		d.leftovers = append(d.leftovers, d.path(f.name))
@@ -203,7 +207,7 @@ func (d *folder) writeManifest() error {
 	d.locked(func() {
 		m.Primary, m.Bounds, m.Floor, d.stale = d.facts, d.bounds, d.floor, false
 		for _, f := range d.files {
-			m.Files = append(m.Files, listedFile{f.name, f.format.Event, f.size(), f.next, f.stopped, f.finished})
+			m.Files = append(m.Files, listedFile{f.name, f.format.Event, f.size(), f.next, f.stopped, f.finished, f.damage != nil})
 		}
 	})
 	return writeJSON(d.metaPath(manifestName), m)

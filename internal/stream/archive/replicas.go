@@ -21,6 +21,8 @@ const maxReplicas = 1000
 // Replica is a reader that asks to be served.
 type Replica struct {
 	ServerID uint32
+	User     string
+	Address  string
 	Waits    bool                   // it means to keep up, and so is remembered
 	From     binlog.Position        // in the primary's binlog
 	InDetour bool                   // which starts at From, so that it may have read more
@@ -72,6 +74,25 @@ func (a *Archive) Admit(ctx context.Context, replica Replica) (admitted context.
 			return nil, nil, ctx.Err()
 		}
 	}
+}
+
+// Sighting is where and when a replica last moved.
+type Sighting struct {
+	ServerID      uint32
+	User, Address string
+	At            binlog.Position
+	When          time.Time
+}
+
+// Sightings lists the replicas that have read this history, also from an earlier process. The latest comes last.
+func (a *Archive) Sightings() (all []Sighting) {
+	a.replicas.mu.Lock()
+	defer a.replicas.mu.Unlock()
+	for id, seen := range a.replicas.seen {
+		all = append(all, Sighting{id, seen.User, seen.Address, seen.position(), seen.Seen})
+	}
+	slices.SortFunc(all, func(x, y Sighting) int { return x.When.Compare(y.When) })
+	return all
 }
 
 // settleHistory returns once the archive's history is known to be the primary's, or the primary is away. It gives the primary's end.
@@ -146,7 +167,7 @@ func (r *replicas) note(replica *Replica, at binlog.Position) {
 	if before := r.seen[replica.ServerID]; !replica.Waits || before != nil && before.position() == at {
 		return
 	}
-	r.seen[replica.ServerID], r.unsaved = &place{File: at.File, Offset: at.Offset, Seen: time.Now()}, true
+	r.seen[replica.ServerID], r.unsaved = &place{File: at.File, Offset: at.Offset, Seen: time.Now(), User: replica.User, Address: replica.Address}, true
 	if len(r.seen) > maxReplicas {
 		ids := slices.Collect(maps.Keys(r.seen))
 		delete(r.seen, slices.MinFunc(ids, func(a, b uint32) int { return r.seen[a].Seen.Compare(r.seen[b].Seen) }))

@@ -58,7 +58,26 @@ func (d *folder) survey(all bool) {
 		if err != nil && !f.empty() {
 			d.noteDamage(f, err)
 		}
+		if err == nil && f.damage != nil && f.next != "" && !info.ModTime().Equal(f.verified) {
+			d.verifyAgain(f, info.ModTime())
+		}
 	}
+}
+
+// verifyAgain takes a damaged file for sound once a good copy has been put in its place.
+func (d *folder) verifyAgain(seen *file, modified time.Time) {
+	_, damage := seen.firstDamage(d.path(seen.name), seen.size())
+	d.locked(func() {
+		f := d.byName[seen.name]
+		if f == nil || f.version != seen.version {
+			return
+		}
+		f.verified = modified
+		if damage == nil {
+			f.damage = nil
+			d.put(f) // so that readers open it anew
+		}
+	})
 }
 
 // sync makes what has been written outlast a power cut.

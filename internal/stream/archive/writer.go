@@ -19,6 +19,8 @@ var errUnsound = errors.New("the file that is being written was changed or remov
 // diskError is a failure of the folder, and not of the primary.
 type diskError struct{ error }
 
+func (e diskError) Unwrap() error { return e.error }
+
 // writer copies the binlog to the folder, from the folder's end on.
 type writer struct {
 	archive *Archive
@@ -38,6 +40,9 @@ func (w *writer) run(ctx context.Context) {
 		}
 		switch {
 		case ctx.Err() != nil:
+		case errors.Is(err, errCut):
+			last, _ := w.archive.folder.last()
+			w.archive.folder.noteDamage(&last, errCut)
 		case stop.Is(err) && w.skip(ctx, at, err):
 		case stop.Is(err), errors.As(err, new(diskError)):
 			w.archive.folder.setWriteError(err)

@@ -73,7 +73,7 @@ func indexOf(files []File, name string, otherwise int) (int, error) {
 	i := slices.IndexFunc(files, named)
 	switch {
 	case i < 0:
-		return 0, fmt.Errorf("%q is not among the files to read: write FILE or FILE:OFFSET, such as %s:4", name, files[0].Name)
+		return 0, fmt.Errorf("%q is not among the files to read: write FILE or FILE:OFFSET, such as %s:4, the first (an archive's index starts after its last gap)", name, files[0].Name)
 	case slices.ContainsFunc(files[i+1:], named):
 		return 0, fmt.Errorf("several of the files to read are called %s: name one folder at a time", base)
 	case files[i].apart:
