@@ -21,6 +21,7 @@ type twinsCase struct {
 	equivalent      bool
 	viaMerge        bool     // equivalent where the primary maps the parts too, as 5.1 does not
 	cause           string   // if something is to be left
+	proved          int      // statements, beside those
 	mentions        []string // in the reason for that
 }
 
@@ -87,6 +88,13 @@ func passesBy(name, typeInA, held, typeInB, passing string) twinsCase {
 		setup: "ALTER TABLE b MODIFY k " + typeInB + " | INSERT INTO a VALUES (" + held + ")" + child, work: "INSERT INTO b VALUES (" + passing + ") | DELETE FROM b"}
 }
 
+// lookalike has a value of the column n come and go, beside a row in both twins that a 5.1 replica would take for it.
+func lookalike(name, engine, columns, held, passing string) twinsCase {
+	const insert = "INSERT INTO %s (n, s) VALUES (%s, 'x')"
+	return twinsCase{name: name, engine: engine, columns: columns + ", s VARCHAR(9) NOT NULL", cause: "table", mentions: []string{"look-alike"},
+		setup: fmt.Sprintf(insert+" | "+insert, "a", held, "b", held), work: fmt.Sprintf(insert, "b", passing) + " | DELETE FROM b WHERE n <=> " + passing}
+}
+
 // byKey has a row of each twin found by a key of some type.
 func byKey(columnType, first, second string) twinsCase {
 	return twinsCase{name: "a key of " + columnType, columns: "k " + columnType + " NOT NULL, v INT, PRIMARY KEY (k)",
@@ -123,14 +131,21 @@ var twinsCases = []twinsCase{
 	{name: "the same where one twin has a primary key", columns: nullableKey, setup: "INSERT INTO a VALUES (1, NULL) | ALTER TABLE b ADD PRIMARY KEY (id)",
 		work: "INSERT INTO b VALUES (2, NULL) | DELETE FROM b", equivalent: true},
 	{name: "the same with no NULL", columns: nullableKey, setup: "INSERT INTO a VALUES (1, NULL)", work: cameAndWent, equivalent: true},
-	{name: "a 0 beside a NULL, with no key", columns: "n INT, s VARCHAR(9) NOT NULL", setup: "INSERT INTO a VALUES (NULL, 'x')",
-		work: "INSERT INTO b VALUES (0, 'x') | DELETE FROM b", cause: "table"},
-	{name: "the same with a default", columns: "n INT DEFAULT 7, s VARCHAR(9) NOT NULL", setup: "INSERT INTO a VALUES (NULL, 'x')",
-		work: "INSERT INTO b VALUES (7, 'x') | DELETE FROM b", cause: "table"},
-	{name: "the same in the last of eight columns", columns: "a INT, b INT, c INT, d INT, e INT, f INT, g INT, h INT, s TEXT NOT NULL",
-		setup: "INSERT INTO a VALUES (1, 1, 1, 1, 1, 1, 1, NULL, '')", work: "INSERT INTO b VALUES (1, 1, 1, 1, 1, 1, 1, 0, '') | DELETE FROM b", cause: "table"},
-	{name: "the same in a BIT", columns: "f BIT(1) NOT NULL, s VARCHAR(9) NOT NULL", engine: "MyISAM", setup: "INSERT INTO a VALUES (1, 'x')",
-		work: "INSERT INTO b VALUES (0, 'x') | DELETE FROM b", cause: "table"},
+	lookalike("a 0 beside a NULL, with no key", "InnoDB", "n INT", "NULL", "0"),
+	lookalike("a NULL beside a 0", "MyISAM", "n INT", "0", "NULL"),
+	lookalike("a default beside a NULL", "InnoDB", "n INT DEFAULT 7", "NULL", "7"),
+	lookalike("a NULL in the last of eight columns", "InnoDB", "a INT, b INT, c INT, d INT, e INT, f INT, g INT, n INT", "NULL", "0"),
+	lookalike("a BIT beside another", "MyISAM", "n BIT(1) NOT NULL", "1", "0"),
+	{name: "a look-alike in one twin", columns: "n INT, s VARCHAR(9) NOT NULL", setup: "INSERT INTO b VALUES (NULL, 'x') | CREATE INDEX s ON b (s) | " +
+		"CREATE TABLE child (s VARCHAR(9), FOREIGN KEY (s) REFERENCES b (s)) ENGINE=InnoDB", work: "INSERT INTO a VALUES (0, 'x') | DELETE FROM a", equivalent: true},
+	{name: "a NULL with no look-alike", columns: "n INT, s VARCHAR(9) NOT NULL", setup: "INSERT INTO a VALUES (0, 'y'), (NULL, 'y')",
+		work: "INSERT INTO b VALUES (NULL, 'x') | DELETE FROM b", equivalent: true},
+	{name: "a look-alike that could come early", columns: nullableKey, cause: "table", proved: 1, setup: "INSERT INTO a VALUES (1, 7) | INSERT INTO b VALUES (1, 7), (2, NULL)",
+		work: "UPDATE a SET v = NULL | DELETE FROM b WHERE id = 2 | UPDATE b SET v = NULL"},
+	{name: "the same with no key", columns: "n INT, s VARCHAR(9) NOT NULL", cause: "table", proved: 1, setup: "INSERT INTO a VALUES (7, 'x') | INSERT INTO b VALUES (7, 'x'), (NULL, 'x')",
+		work: "UPDATE a SET n = 0 | DELETE FROM b WHERE n IS NULL | UPDATE b SET n = 0"},
+	{name: "a column that the replica alone has", setup: "INSERT INTO a VALUES (1, 1) | INSERT INTO b VALUES (1, 1)", onReplica: "ALTER TABLE a ADD x INT | ALTER TABLE b ADD x INT",
+		work: "DELETE FROM b | INSERT INTO b VALUES (1, 1)", cause: "table", mentions: []string{"on the replica alone"}},
 	{name: "another number beside a NULL", columns: "n INT, m INT, s VARCHAR(9)", setup: "INSERT INTO a VALUES (NULL, 0, 'x'), (1, NULL, 'x')",
 		work: "INSERT INTO b VALUES (1, 0, 'x') | DELETE FROM b", equivalent: true},
 	{name: "a 0 beside a NULL in a row of fixed size", columns: "n INT, m INT", engine: "MyISAM", setup: "INSERT INTO a VALUES (NULL, 1)",
@@ -157,6 +172,10 @@ var twinsCases = []twinsCase{
 	{name: "widened columns", columns: "id INT PRIMARY KEY, s VARCHAR(3), c CHAR(2), x TINYTEXT",
 		work: "INSERT INTO a VALUES (1, 'a', 'b', 'c') | INSERT INTO b VALUES (2, 'a', 'b', 'c') | " +
 			"ALTER TABLE a MODIFY id BIGINT, MODIFY s VARCHAR(300), MODIFY c CHAR(9), MODIFY x TEXT | UPDATE a SET id = 1 << 40, s = 'longer'"},
+	{name: "a widened AUTO_INCREMENT", columns: "id INT AUTO_INCREMENT PRIMARY KEY, v INT", work: oneOfEach + " | ALTER TABLE a MODIFY id BIGINT AUTO_INCREMENT"},
+	{name: "a new twin that is altered while it is empty", ownTriggers: true, setup: strings.Join(testbed.Entangle("a", "b")[:3], " | "),
+		work: "INSERT INTO a VALUES (1, 1) | DROP TABLE b | CREATE TABLE b (x TEXT, id BIGINT, v INT) ENGINE=InnoDB | ALTER TABLE b DROP x, MODIFY id INT | " +
+			"ALTER TABLE b ADD PRIMARY KEY (id) | INSERT INTO a VALUES (2, 2)"},
 	{name: "a renamed column", work: oneOfEach + " | ALTER TABLE a CHANGE v w INT"},
 	{name: "a statement that reaches neither", setup: "CREATE TABLE other (n INT)", work: oneOfEach + asStatement + "INSERT INTO other VALUES (1)"},
 	{name: "InnoDB rows that are logged and rolled back", setup: "CREATE TABLE m (x INT, y INT, z INT) ENGINE=MyISAM | INSERT INTO b VALUES (1, 1)", equivalent: true,
@@ -179,6 +198,9 @@ var twinsCases = []twinsCase{
 		work: "INSERT INTO b VALUES (5, 5)" + asStatement + "INSERT INTO other SELECT n FROM far | SET binlog_format = ROW | DELETE FROM b | RENAME TABLE near TO old, spare TO near"},
 	{name: "a view that cannot be seen", setup: "CREATE TABLE other (n BIGINT) | CREATE VIEW hidden AS SELECT 0 n",
 		work: oneOfEach + asStatement + "INSERT INTO other SELECT n FROM hidden", cause: "statement", mentions: []string{"grant SHOW VIEW"}},
+	{name: "a column that gains AUTO_INCREMENT", work: "INSERT INTO a VALUES (0, 1) | ALTER TABLE a MODIFY id INT AUTO_INCREMENT", cause: "ddl"},
+	{name: "a new twin that is altered once it may have rows", ownTriggers: true, setup: strings.Join(testbed.Entangle("a", "b")[:3], " | "), cause: "ddl", proved: 1,
+		work: "INSERT INTO a VALUES (1, 1) | DROP TABLE b | CREATE TABLE b LIKE a | INSERT INTO a VALUES (2, 2) | ALTER TABLE b DROP v"},
 	{name: "a narrowed text", columns: "id INT PRIMARY KEY, v VARCHAR(9)", work: oneOfEach + " | ALTER TABLE a MODIFY v VARCHAR(8)", cause: "ddl"},
 	{name: "TRUNCATE", work: oneOfEach + " | TRUNCATE b", cause: "ddl", mentions: []string{"TRUNCATE"}},
 	{name: "a changed type", work: oneOfEach + " | ALTER TABLE a MODIFY v TINYINT", cause: "ddl", mentions: []string{"ALTER TABLE", "column v"}},
@@ -292,7 +314,7 @@ func TestSettleCases(t *testing.T) {
 				awaitStatus(t, r.replica, "a stop", testbed.Status.Failed)
 				report := mustSettle(t, r.proxy, r.replica)
 				if c.cause != "" {
-					if report.Proved+report.Equivalent > 0 || len(report.Reasons) == 0 || report.Reasons[0].Cause != c.cause {
+					if report.Proved != c.proved || report.Equivalent > 0 || len(report.Reasons) == 0 || report.Reasons[0].Cause != c.cause {
 						t.Fatalf("want all left for %s: %+v", c.cause, report)
 					}
 					mustMention(t, report.Reasons[0].Text, c.mentions...)

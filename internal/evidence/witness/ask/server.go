@@ -159,7 +159,7 @@ func (s *Server) describe(ctx context.Context, name binlog.TableName) (*stored.T
 	for i := range columns.Rows {
 		field := func(name string) string { return columns.Value(i, name) }
 		column := stored.NewColumn(field("Field"), field("Type"), field("Collation"), field("Null"), field("Extra"))
-		column.HasDefault = field("Default") != ""
+		column.Default = field("Default")
 		table.Columns = append(table.Columns, column)
 	}
 	create, err := s.query(ctx, "SHOW CREATE TABLE "+name.Quoted())

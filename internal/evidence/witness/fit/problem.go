@@ -125,6 +125,19 @@ func (p *Problem) AddStep(claims []Claim) int {
 	return len(p.steps) - 1
 }
 
+// MarkRisky sets Risky on so many claims of a step, from its nth on.
+func (p *Problem) MarkRisky(step, n, claims int) {
+	for i := range claims {
+		p.claims[int(p.steps[step])+n+i].risky = true
+	}
+}
+
+// HasRisky reports whether some claim of a step is.
+func (p *Problem) HasRisky(step int) bool {
+	first, end := p.span(step)
+	return slices.ContainsFunc(p.claims[first:end], func(c claim) bool { return c.risky })
+}
+
 // Steps is the number of steps so far.
 func (p *Problem) Steps() int { return len(p.steps) }
 

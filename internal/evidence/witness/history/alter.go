@@ -11,6 +11,8 @@ import (
 var tableOptions = strings.Fields(`COMMENT AUTO_INCREMENT ROW_FORMAT KEY_BLOCK_SIZE AVG_ROW_LENGTH MAX_ROWS MIN_ROWS PACK_KEYS CHECKSUM
 	DELAY_KEY_WRITE STATS_PERSISTENT STATS_AUTO_RECALC ALGORITHM LOCK FORCE DEFAULT CHARACTER CHARSET COLLATE ENGINE TYPE`)
 
+const unfollowedAlter = "an ALTER TABLE that does more than add columns or indexes"
+
 // alterTable follows the clauses that keep the old columns of every row. It is given what follows the word TABLE.
 func (s statement) alterTable(t sqltext.Tokens) {
 	table := s.table(t, 0)
@@ -29,10 +31,12 @@ func (s statement) alterTable(t sqltext.Tokens) {
 			s.does(addsUniqueKey, table...)
 		case len(addedColumns(c)) > 0:
 			added = append(added, addedColumns(c)...)
-		case c.Is(0, "MODIFY", "CHANGE", "RENAME") && c.Index("FIRST", "AFTER", "AUTO_INCREMENT", "UNIQUE", "KEY", "AS") < 0:
+		case c.Is(0, "MODIFY", "CHANGE", "RENAME") && c.Index("FIRST", "AFTER", "UNIQUE", "KEY", "AS") < 0:
 			redefines = true
+		case c.Is(0, "ADD", "DROP", "MODIFY", "CHANGE", "CONVERT") && c.Index("PARTITION", "TABLE", "VERSIONING") < 0:
+			s.alter(alteration{verb: reshapes, at: s.at, names: table, obstacle: s.unfollowed(unfollowedAlter)})
 		default: // its names include the other table of an EXCHANGE PARTITION
-			s.obstruct(table, "an ALTER TABLE that does more than add columns or indexes")
+			s.obstruct(table, unfollowedAlter)
 			if c.Index("UNION") >= 0 {
 				s.removes(table[0])
 			}

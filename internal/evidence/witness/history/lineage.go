@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"binlogmend/internal/evidence/reading"
 	"binlogmend/internal/mysql/binlog"
 )
 
@@ -23,6 +24,8 @@ type Life struct {
 
 	// Reused is set if it was dropped, and a later table has its name.
 	Reused bool
+
+	emptyAt binlog.Position // how far it is known to have had no rows since it was made, or zero
 }
 
 // AddedColumns is what one ALTER added.
@@ -33,6 +36,7 @@ type AddedColumns struct {
 
 // Lineage says which table had which name when.
 type Lineage struct {
+	stretch  *Stretch
 	foldCase bool
 	holders  map[binlog.TableName][]holder // in order
 	lives    []*Life
@@ -46,7 +50,7 @@ type holder struct {
 
 // Lineage follows the stretch's statements, on a server whose table names may ignore letter case.
 func (s *Stretch) Lineage(foldCase bool) *Lineage {
-	l := &Lineage{foldCase: foldCase, holders: map[binlog.TableName][]holder{}}
+	l := &Lineage{stretch: s, foldCase: foldCase, holders: map[binlog.TableName][]holder{}}
 	for _, name := range s.Tracked() {
 		l.current(name)
 	}
@@ -171,9 +175,15 @@ func (l *Lineage) change(name binlog.TableName, a *alteration) {
 		}
 		return
 	}
+	// An online schema change alters its new table before it fills it.
+	if slices.Contains([]verb{reshapes, addsColumns, redefinesColumns, addsUniqueKey, dropsIndex}, a.verb) && l.isEmpty(life, a.at) {
+		return
+	}
 	switch a.verb {
 	case creates:
 		life.MayBeNew = true
+	case createsAnew:
+		life.emptyAt = a.at
 	case drops:
 		l.drop(life, a.at)
 	case addsColumns:
@@ -184,7 +194,28 @@ func (l *Lineage) change(name binlog.TableName, a *alteration) {
 		life.KeyAdded = cmp.Or(life.KeyAdded, a.at)
 	case dropsIndex:
 		life.LostIndex = true
-	case obstructs:
+	case obstructs, reshapes:
 		life.Obstacle = cmp.Or(life.Obstacle, a.obstacle)
 	}
+}
+
+// isEmpty reports whether the stretch has made a table, and has logged no row that may be its own up to a position.
+func (l *Lineage) isEmpty(life *Life, at binlog.Position) bool {
+	from := life.emptyAt
+	life.emptyAt = binlog.Position{}
+	if from.File == "" || len(life.Names) > 1 || !l.stretch.Tracks(life.End) {
+		return false
+	}
+	events := l.stretch.Events
+	first, _ := slices.BinarySearchFunc(events, from, func(e *Event, p binlog.Position) int { return e.At.Compare(p) })
+	for _, e := range events[first:] {
+		if e.At.Compare(at) > 0 {
+			break
+		}
+		if slices.ContainsFunc(e.Tables, func(table reading.Table) bool { return Fold(table.Name) == Fold(life.End) }) {
+			return false
+		}
+	}
+	life.emptyAt = at
+	return true
 }

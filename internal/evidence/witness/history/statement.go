@@ -16,7 +16,9 @@ type verb byte
 const (
 	obstructs    verb = iota // something that is not followed
 	obstructsAll             // to any table
+	reshapes                 // it obstructs, but brings no rows into an empty table
 	creates
+	createsAnew // the table was surely not there
 	drops
 	dropsDatabase
 	renames // the first to the second
@@ -129,7 +131,11 @@ func (s statement) does(v verb, names ...binlog.TableName) {
 }
 
 func (s statement) obstruct(names []binlog.TableName, what string) {
-	s.alter(alteration{verb: obstructs, at: s.at, names: names, obstacle: Because(DDL, "%s at %s changes rows with no event", what, s.at)})
+	s.alter(alteration{verb: obstructs, at: s.at, names: names, obstacle: s.unfollowed(what)})
+}
+
+func (s statement) unfollowed(what string) *Obstacle {
+	return Because(DDL, "%s at %s changes rows with no event", what, s.at)
 }
 
 const nameSize = 256 // the memory that a name in Writes is taken to need
@@ -219,6 +225,9 @@ func (s statement) defineTable(rest sqltext.Tokens, replaces bool) {
 			s.drop(s.table(rest, 0)[0])
 		}
 		s.does(creates, s.table(rest, 0)...)
+		if t.Index("EXISTS") < 0 {
+			s.does(createsAnew, s.table(rest, 0)...)
+		}
 		if rest.Index("SELECT") >= 0 {
 			s.write()
 		}

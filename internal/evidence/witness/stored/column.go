@@ -55,9 +55,8 @@ type Column struct {
 	Type      string // as the server shows it: int(10) unsigned
 	Collation string // empty for bytes and numbers
 	Nullable  bool
-	Counts    bool // it is AUTO_INCREMENT
-	// HasDefault is for one that is neither NULL nor empty.
-	HasDefault bool
+	Counts    bool   // it is AUTO_INCREMENT
+	Default   string // empty for NULL
 
 	kind     kind
 	base     string // of its type: int
@@ -113,7 +112,7 @@ func (c *Column) Like(other *Column) bool {
 func (c *Column) Holds(earlier *Column) bool {
 	moreMembers := (c.base == "enum" || c.base == "set") && strings.HasPrefix(c.Type, strings.TrimSuffix(earlier.Type, ")")+",")
 	sameCollation := strings.Replace(c.Collation, "utf8mb3", "utf8", 1) == strings.Replace(earlier.Collation, "utf8mb3", "utf8", 1)
-	return c.Like(earlier) && (c.Type == earlier.Type || c.widens(earlier) || moreMembers) && sameCollation && (c.Nullable || !earlier.Nullable)
+	return c.Like(earlier) && (c.Type == earlier.Type || c.widens(earlier) || moreMembers) && sameCollation && (c.Nullable || !earlier.Nullable) && (earlier.Counts || !c.Counts)
 }
 
 var widerTypes = [][]string{

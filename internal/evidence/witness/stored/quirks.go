@@ -48,14 +48,24 @@ func (t *Table) Confusable() (columns []int) {
 	return nil
 }
 
+// HasUniqueKey reports whether a replica finds rows by one.
+func (t *Table) HasUniqueKey() bool {
+	return slices.ContainsFunc(t.Indexes, func(index Index) bool { return index.Unique })
+}
+
 // MayBeConfused reports whether a value in one of the Confusable columns may be taken for another. NULL always may.
-func (t *Table) MayBeConfused(column int, value []byte) bool {
-	if slices.ContainsFunc(t.Indexes, func(index Index) bool { return index.Unique }) {
-		return false
-	}
+func (t *Table) MayBeConfused(column int, logged *binlog.Column, value []byte) bool {
 	// Under a NULL lies a zero, an empty text or the default.
-	c := &t.Columns[column]
-	return c.base == "bit" || c.HasDefault || len(bytes.Trim(value, "\x00\x80 ")) == 0
+	switch c := &t.Columns[column]; {
+	case t.HasUniqueKey():
+		return false
+	case c.base == "bit", len(bytes.Trim(value, "\x00\x80 ")) == 0:
+		return true
+	case c.kind == integer:
+		return string(c.AppendLogged(nil, logged, value)) == strings.TrimLeft(c.Default, "0")
+	default:
+		return c.Default != ""
+	}
 }
 
 // RemovesRowsSurely reports whether the engine lets a replica update and delete rows as they are logged.

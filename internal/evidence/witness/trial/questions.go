@@ -13,7 +13,7 @@ import (
 
 // Before gives the questions for the replica.
 func (t *Trial) Before() []stored.Question {
-	return t.questions(false, func(twin *Twin, _ *fit.Count) bool { return twin.Before != nil })
+	return append(t.questions(false, func(twin *Twin, _ *fit.Count) bool { return twin.Before != nil }), t.findLookalikes()...)
 }
 
 // After gives the questions that the primary has yet to answer, as of the stretch's end.
@@ -35,37 +35,35 @@ func (t *Trial) questions(after bool, asked func(*Twin, *fit.Count) bool) (quest
 	for i, twin := range t.Twins {
 		for probe, ids := range wanted[i] {
 			if len(ids) > 0 {
-				questions = append(questions, t.question(twin, probe, ids, after))
+				questions = append(questions, t.questionOnCounts(twin, probe, ids, after))
 			}
 		}
 	}
 	return questions
 }
 
-func (t *Trial) question(twin *Twin, probe int, ids []fit.CountID, after bool) stored.Question {
-	q := stored.Question{Table: twin.Before, AsKey: probe > 0, Size: len(ids)}
+func (t *Trial) questionOnCounts(twin *Twin, probe int, ids []fit.CountID, after bool) stored.Question {
+	q := t.question(twin, twin.probes[probe], probe > 0, len(ids), func(n int) source { return t.sources[ids[n]] })
 	q.Answer = func(n int, rows int32) { t.problem.Counts[ids[n]].Before = rows }
 	if after {
 		q.Table = twin.After
 		q.Answer = func(n int, rows int32) { t.problem.Counts[ids[n]].After = rows }
-	}
-	for _, n := range twin.probes[probe] {
-		if after {
-			q.Columns = append(q.Columns, twin.columns[n].after)
-		} else {
-			q.Columns = append(q.Columns, twin.columns[n].before)
+		for at, n := range twin.probes[probe] {
+			q.Columns[at] = twin.columns[n].after
 		}
+	}
+	return q
+}
+
+// question asks the replica for the rows that equal some images in some columns. It lacks its Answer.
+func (t *Trial) question(twin *Twin, columns probe, asKey bool, size int, nth func(int) source) stored.Question {
+	q := stored.Question{Table: twin.Before, AsKey: asKey, Size: size}
+	for _, n := range columns {
+		q.Columns = append(q.Columns, twin.columns[n].before)
 	}
 	q.Record = func(n int) *stored.Record {
-		from := t.sources[ids[n]]
-		e := t.stretch.Events[from.event]
-		row := e.Readings[from.row]
-		image, afterImage := e.Images(row)
-		if from.after {
-			image = afterImage
-		}
-		twin.locate(&e.Tables[row.Table], e.At)
-		return t.read(twin, &e.Tables[row.Table], image, probe)
+		logged, image := t.image(twin, nth(n))
+		return t.read(twin, logged, image, columns, asKey)
 	}
 	return q
 }

@@ -225,7 +225,7 @@ func (t *Trial) countsOf(twin *Twin, logged *reading.Table, image, other []readi
 		if isKey && other != nil && !slices.ContainsFunc(twin.probes[n], differs) {
 			continue
 		}
-		record := t.read(twin, logged, image, n)
+		record := t.read(twin, logged, image, twin.probes[n], isKey)
 		if isKey && record.HasNull() {
 			continue
 		}
@@ -260,17 +260,29 @@ func (t *Trial) overlay(base fit.CountID, rollback *history.Rollback) fit.CountI
 	return id
 }
 
-// read gives the forms of an image's values in one probe. The twin has located the map.
-func (t *Trial) read(twin *Twin, logged *reading.Table, image []reading.Value, probe int) *stored.Record {
+// image reads one again, or gives nil if the row has none such. It has the twin locate the map.
+func (t *Trial) image(twin *Twin, from source) (*reading.Table, []reading.Value) {
+	e := t.stretch.Events[from.event]
+	row := e.Readings[from.row]
+	twin.locate(&e.Tables[row.Table], e.At)
+	before, after := e.Images(row)
+	if from.after {
+		return &e.Tables[row.Table], after
+	}
+	return &e.Tables[row.Table], before
+}
+
+// read gives the forms of an image's values in some columns. The twin has located the map.
+func (t *Trial) read(twin *Twin, logged *reading.Table, image []reading.Value, columns probe, asKey bool) *stored.Record {
 	t.record.Reset()
-	for _, n := range twin.probes[probe] {
+	for _, n := range columns {
 		at := twin.positions[n]
 		if image[at].Null {
 			t.record.AddNull()
 			continue
 		}
 		t.form = twin.columns[n].AppendLogged(t.form[:0], &logged.Columns[at], image[at].Bytes)
-		if probe > 0 {
+		if asKey {
 			t.form = twin.columns[n].AsKey(t.form)
 		}
 		t.record.Add(t.form)

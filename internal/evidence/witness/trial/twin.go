@@ -27,7 +27,9 @@ type Twin struct {
 	bounds            string // its partitioning, if some rows may fit no partition
 
 	confusable      []confusable
-	removesUnsurely bool // for its engine
+	distinct        probe                              // the other columns; nil if a replica goes by a unique key
+	lookalikes      map[stored.Fingerprint]*lookalikes // by their values in those
+	removesUnsurely bool                               // for its engine, or since a row would lose what the replica alone has
 
 	number  uint16
 	columns []column // those that it had all along, and that can be compared
@@ -101,6 +103,7 @@ func (t *Twin) prepare() {
 
 func (t *Twin) judgeTable(table *stored.Table) {
 	t.bounds = cmp.Or(t.bounds, table.Bounds)
+	t.removesUnsurely = t.removesUnsurely || !table.RemovesRowsSurely()
 	switch {
 	case table.Cascades:
 		t.NoWitness = history.Because(history.ForeignKey, "%s has a cascading foreign key, which changes its rows with no event", t.Name)
@@ -146,6 +149,9 @@ func (t *Twin) matchColumns() {
 		default:
 			t.pin(history.Table, "has a column that cannot be compared, "+c.Name)
 		}
+	}
+	if bothKnown && len(t.Before.Columns) > before+1 {
+		t.removesUnsurely = true
 	}
 	if len(t.columns) == 0 {
 		t.block(history.Table, "none of its columns can be compared")

@@ -42,6 +42,7 @@ type Result struct {
 // Decide weighs the answers. Only if some readings are equivalent does it ask which tables are parents of a foreign key.
 func (t *Trial) Decide(ctx context.Context, parents func() ([]stored.Parent, error)) (*Result, error) {
 	t.index, t.sources = index{}, nil
+	t.markLookalikes()
 	solution, err := t.problem.Solve(ctx)
 	if err != nil {
 		return nil, err
