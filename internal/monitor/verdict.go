@@ -60,7 +60,7 @@ func (s Status) primaryAway() []Finding {
 	}
 	return []Finding{{
 		Level: Failure, Sentence: "The primary " + s.Primary.Address + " does not answer, " + outcome + ".", Detail: s.Primary.Error,
-		Command: s.command("check"), Advice: "That names the fix, if one is needed. Replicas go on by themselves once the primary answers.",
+		Command: s.command("check"), Advice: "That names the fix, if the primary needs one. Replicas go on by themselves when it is back.",
 	}}
 }
 

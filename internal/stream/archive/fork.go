@@ -69,13 +69,14 @@ func (a *Archive) findFork(ctx context.Context, files []file) (shared int, fork 
 }
 
 // firstDifference compares one of our files with the primary's, event by event. One that is too large to be sent counts as the same.
-func (a *Archive) firstDifference(ctx context.Context, f *file) (at binlog.Position, err error) {
-	at = startOf(f.name)
-	for unsent := 0; ; at.Offset += uint64(unsent) {
-		at, unsent, err = a.sameFrom(ctx, f, at)
+func (a *Archive) firstDifference(ctx context.Context, f *file) (binlog.Position, error) {
+	from := startOf(f.name)
+	for {
+		at, unsent, err := a.sameFrom(ctx, f, from)
 		if unsent == 0 {
 			return at, err
 		}
+		from.Offset = at.Offset + uint64(unsent)
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 // unless the keys are the same, as in two link tables: then a replica accepts every reading.
 // A twin whose partitions leave some rows out is like a child.
 
+// mayHaveConstraints allows for any InnoDB table being a parent, since finding out is costly.
 func (t *Twin) mayHaveConstraints() bool {
 	return t.isChild || t.bounds != "" || t.Before != nil && t.Before.Transactional()
 }
