@@ -26,9 +26,19 @@ func (s *folder) fill() (empty func() error, err error) {
 	if s.disk == nil {
 		return func() error { return os.Rename(s.path+".away", s.path) }, os.Rename(s.path, s.path+".away")
 	}
-	file, err := os.Create(filepath.Join(s.path, "ballast"))
+	return func() error { return os.Remove(s.ballast()) }, s.topUp()
+}
+
+func (s *folder) ballast() string { return filepath.Join(s.path, "ballast") }
+
+// topUp takes the room that has come free since fill.
+func (s *folder) topUp() error {
+	if s.disk == nil {
+		return nil
+	}
+	file, err := os.OpenFile(s.ballast(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	for block := make([]byte, 1<<20); err == nil; {
 		_, err = file.Write(block)
@@ -36,7 +46,7 @@ func (s *folder) fill() (empty func() error, err error) {
 	if errors.Is(err, syscall.ENOSPC) {
 		err = nil
 	}
-	return func() error { return os.Remove(file.Name()) }, errors.Join(err, file.Close())
+	return errors.Join(err, file.Close())
 }
 
 // symptom is what a proxy logs when the folder is full.

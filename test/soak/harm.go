@@ -291,11 +291,15 @@ func fillSpillFolder(ctx context.Context, g *rig, random *rand.Rand) error {
 	if err != nil {
 		return err
 	}
-	if err = g.load.once(random, large); err == nil {
-		err = until(ctx, "a proxy to log that it cannot spill", func() (bool, error) {
-			return slices.ContainsFunc(g.proxies, func(p *proxy) bool { return strings.Contains(p.Log(), g.spill.symptom()) }), nil
-		})
-	}
+	// An earlier transaction's spill files make room when they go, so one try may pass unhindered.
+	var tried time.Time
+	err = until(ctx, "a proxy to log that it cannot spill", func() (bool, error) {
+		if time.Since(tried) > 10*time.Second {
+			tried = time.Now()
+			return false, errors.Join(g.spill.topUp(), g.load.once(random, large))
+		}
+		return slices.ContainsFunc(g.proxies, func(p *proxy) bool { return strings.Contains(p.Log(), g.spill.symptom()) }), nil
+	})
 	sleep(ctx, 200*time.Millisecond+upTo(random, 2*g.pace))
 	return errors.Join(err, empty())
 }
