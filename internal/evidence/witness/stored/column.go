@@ -112,7 +112,10 @@ func (c *Column) Like(other *Column) bool {
 func (c *Column) Holds(earlier *Column) bool {
 	moreMembers := (c.base == "enum" || c.base == "set") && strings.HasPrefix(c.Type, strings.TrimSuffix(earlier.Type, ")")+",")
 	sameCollation := strings.Replace(c.Collation, "utf8mb3", "utf8", 1) == strings.Replace(earlier.Collation, "utf8mb3", "utf8", 1)
-	return c.Like(earlier) && (c.Type == earlier.Type || c.widens(earlier) || moreMembers) && sameCollation && (c.Nullable || !earlier.Nullable) && (earlier.Counts || !c.Counts)
+	hasRoom := c.Type == earlier.Type || c.widens(earlier) || moreMembers
+	keepsNulls := c.Nullable || !earlier.Nullable
+	keepsZeros := earlier.Counts || !c.Counts // a new AUTO_INCREMENT numbers them
+	return c.Like(earlier) && hasRoom && sameCollation && keepsNulls && keepsZeros
 }
 
 var widerTypes = [][]string{
