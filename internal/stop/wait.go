@@ -17,7 +17,7 @@ const (
 	ForDump    Cause = "dumps"   // others hold all of limits.dumps
 	ForSchema  Cause = "schema"  // the evidence from the schema has not come
 	ForWitness Cause = "witness" // twins are being settled
-	ForDisk    Cause = "disk"    // a spill file or a decision cannot be written
+	ForDisk    Cause = "disk"    // a spill file or the store of decisions fails, or is slow
 	ForReplica Cause = "replica" // it takes no data
 	ForOther   Cause = "other"
 )

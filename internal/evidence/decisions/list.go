@@ -1,6 +1,7 @@
 package decisions
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
@@ -88,7 +89,7 @@ func list(ctx context.Context, filter Filter, read func(look func(*sql.Tx) error
 		for err == nil && len(spans) > 0 {
 			p := page{span: spans[0]}
 			err = read(func(tx *sql.Tx) (err error) {
-				p, err = readPage(ctx, tx, spans[0], filter)
+				p, err = readPage(ctx, tx, spans[0], filter, pageDecisions)
 				return err
 			})
 			for i := range p.decisions {
@@ -113,13 +114,19 @@ type page struct {
 	decisions []reading.Decision
 }
 
+func (p *page) countBefore(offset uint64) int {
+	n, _ := slices.BinarySearchFunc(p.decisions, offset, func(d reading.Decision, offset uint64) int { return cmp.Compare(d.At.Offset, offset) })
+	return n
+}
+
+// The bounds of a page.
 const (
 	pageDecisions = 512
 	pageBytes     = 256 << 10
 )
 
-// readPage reads the start of a span, or all of it.
-func readPage(ctx context.Context, tx *sql.Tx, s span, filter Filter) (page, error) {
+// readPage reads about so many decisions from the start of a span, or all of it.
+func readPage(ctx context.Context, tx *sql.Tx, s span, filter Filter, wanted int) (page, error) {
 	rows, err := tx.QueryContext(ctx, "SELECT start, hash, kind, logged, recorded, certain_file, certain_offset, choices, grounds "+
 		"FROM decisions"+picked+" ORDER BY start", filter.arguments(s)...)
 	if err != nil {
@@ -140,7 +147,7 @@ func readPage(ctx context.Context, tx *sql.Tx, s span, filter Filter) (page, err
 			return page{}, err
 		}
 		n := len(p.decisions)
-		if (n >= pageDecisions || size >= pageBytes) && d.At != p.decisions[n-1].At {
+		if (n >= wanted || size >= pageBytes) && d.At != p.decisions[n-1].At {
 			p.end = d.At.Offset
 			break
 		}
