@@ -496,6 +496,7 @@ func TestALostTailStopsOnlyTheReplicasThatHadIt(t *testing.T) {
 	a := startArchived(t, false)
 	before, kept := attach(t, a.source, a.running, 1)[0], slices.Clone(a.source.truth)
 	before.close()
+	testbed.Eventually(t, "the proxy to see it leave, or it would be sent the tail", func() bool { return a.Live() == 0 })
 	a.source.colliding()
 	after := attach(t, a.source, a.running, 1)[0]
 	a.awaitFiles(3)
