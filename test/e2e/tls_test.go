@@ -60,7 +60,7 @@ func (a tlsAuthority) servePrimary(t *testing.T, f testbed.Flavor) (*testbed.Ser
 	t.Helper()
 	past := newLedger(false).splits(3).rotate()
 	primary := testbed.Start(t, f, testbed.Options{ServerID: 1, History: past.files,
-		Args: []string{"--ssl-ca=" + a.ca, "--ssl-cert=" + a.server, "--ssl-key=" + a.key}})
+		Args: []string{"--loose-ssl-ca=" + a.ca, "--loose-ssl-cert=" + a.server, "--loose-ssl-key=" + a.key}}) // an old build may have no TLS
 	const grant = "GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO %s@'%%' IDENTIFIED BY '" + testbed.Password + "' REQUIRE %s;\n"
 	testbed.Must(t, primary.Script("SET sql_log_bin = 0;\n"+fmt.Sprintf(grant, "secure", "SSL")+fmt.Sprintf(grant, "certified", "X509")))
 	return primary, past
