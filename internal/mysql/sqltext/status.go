@@ -10,8 +10,7 @@ import (
 func ModeOf(q binlog.Query) (mode Mode) {
 	const flags, sqlMode, autoIncrement, charset, catalog = 0, 1, 3, 4, 6
 	const ansiQuotes, oracle, mssql, noBackslashEscapes = 1 << 2, 1 << 9, 1 << 10, 1 << 20
-	// In Big5, Shift-JIS, GBK, cp932 and GB18030 a character may end in the byte of \ or `.
-	hidesQuotes := []uint64{1, 84, 13, 88, 28, 87, 95, 96, 248, 249, 250}
+	hidesQuotes := []uint64{1, 84, 13, 88, 28, 87, 95, 96, 248, 249, 250} // the collations for which HidesQuotes holds
 	nonASCII := !ASCII(string(q.Text))
 	for c := binlog.NewCursor(q.Status); c.Offset() < len(q.Status); {
 		switch c.Byte() {
@@ -31,4 +30,9 @@ func ModeOf(q binlog.Query) (mode Mode) {
 	}
 	mode.Foreign = mode.Foreign || nonASCII
 	return mode
+}
+
+// HidesQuotes reports whether a character of a character set may end in the byte of \ or `.
+func HidesQuotes(charset string) bool {
+	return slices.Contains([]string{"big5", "sjis", "gbk", "cp932", "gb18030"}, charset)
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"binlogmend/internal/evidence/witness/history"
 	"binlogmend/internal/mysql/binlog"
@@ -20,8 +21,8 @@ type Reach struct {
 
 	server   *Server
 	pending  []binlog.TableName
-	listed   map[string][]string           // the tables and views of each database
-	routines map[binlog.TableName][]string // their bodies, under history.Fold
+	listed   map[string][]string            // the tables and views of each database
+	routines map[binlog.TableName][]program // under history.Fold
 }
 
 // Reach follows the names in writes through views, triggers, routines and MERGE tables.
@@ -38,7 +39,7 @@ func (s *Server) Reach(ctx context.Context, writes history.Writes) (*Reach, erro
 	case grant != "":
 		r.Anything = "its triggers and routines cannot be seen without " + grant
 	}
-	err := r.readRoutines(ctx)
+	err := r.listRoutines(ctx)
 	for n := 0; n < len(r.pending) && err == nil && r.Anything == ""; n++ {
 		if at, removed := writes.Removed[history.Fold(r.pending[n])]; removed {
 			r.Anything = "it may have used " + r.pending[n].String() + ", which was dropped, renamed or altered at " + at.String()
@@ -55,10 +56,11 @@ func (r *Reach) add(name binlog.TableName, at binlog.Position) {
 	}
 }
 
-// addText takes in the names in the body of something that a write has reached.
-func (r *Reach) addText(owner binlog.TableName, body string) {
-	tokens, _, err := sqltext.Scan(body, sqltext.Mode{ANSIQuotes: true})
-	if err != nil || body == "" {
+// addText takes in the names in the text of something that a write has reached.
+func (r *Reach) addText(owner binlog.TableName, text string, mode sqltext.Mode) {
+	tokens, _, err := sqltext.Scan(text, mode)
+	garbled := func(t sqltext.Token) bool { return !utf8.ValidString(t.Text) }
+	if err != nil || text == "" || slices.ContainsFunc(tokens, garbled) {
 		r.Anything = cmp.Or(r.Anything, "the text behind "+owner.String()+" cannot be read")
 	}
 	for _, name := range history.Names(tokens, owner.Database) {
@@ -66,19 +68,45 @@ func (r *Reach) addText(owner binlog.TableName, body string) {
 	}
 }
 
-func (r *Reach) readRoutines(ctx context.Context) error {
-	found, err := r.server.query(ctx, "SELECT ROUTINE_SCHEMA, ROUTINE_NAME, ROUTINE_DEFINITION FROM information_schema.ROUTINES WHERE ROUTINE_SCHEMA <> 'sys'")
-	r.routines = map[binlog.TableName][]string{}
+// program is a trigger or routine.
+type program struct {
+	kind string // as SHOW CREATE takes it
+	name binlog.TableName
+}
+
+// addProgram takes its text from SHOW CREATE: in the lists of them, 5.1 drops the escapes in strings.
+func (r *Reach) addProgram(ctx context.Context, owner binlog.TableName, p program) error {
+	shown, err := r.server.query(ctx, "SHOW CREATE "+p.kind+" "+p.name.Quoted())
+	if err != nil && !isDenied(err) {
+		return err
+	}
+	const textColumn = 2 // whose name depends on the kind
+	text := ""
+	if len(shown.Rows) > 0 && len(shown.Rows[0]) > textColumn {
+		text = shown.Rows[0][textColumn]
+	}
+	mode := sqltext.ParseMode(shown.Value(0, "sql_mode"))
+	mode.Foreign = mode.Foreign || !sqltext.ASCII(text) && sqltext.HidesQuotes(shown.Value(0, "character_set_client"))
+	r.addText(owner, text, mode)
+	return nil
+}
+
+func (r *Reach) listRoutines(ctx context.Context) error {
+	found, err := r.server.query(ctx, "SELECT ROUTINE_SCHEMA, ROUTINE_NAME, ROUTINE_TYPE FROM information_schema.ROUTINES "+
+		"WHERE ROUTINE_SCHEMA <> 'sys' AND ROUTINE_TYPE IN ('FUNCTION', 'PROCEDURE', 'PACKAGE BODY')")
+	r.routines = map[binlog.TableName][]program{}
 	for _, row := range found.Rows {
-		name := history.Fold(binlog.TableName{Database: row[0], Name: row[1]})
-		r.routines[name] = append(r.routines[name], row[2])
+		name := binlog.TableName{Database: row[0], Name: row[1]}
+		r.routines[history.Fold(name)] = append(r.routines[history.Fold(name)], program{row[2], name})
 	}
 	return err
 }
 
 func (r *Reach) follow(ctx context.Context, name binlog.TableName) error {
-	for _, body := range r.routines[history.Fold(name)] {
-		r.addText(name, body)
+	for _, routine := range r.routines[history.Fold(name)] {
+		if err := r.addProgram(ctx, name, routine); err != nil {
+			return err
+		}
 	}
 	if _, known := r.listed[name.Database]; !known && name.Database != "" {
 		found, err := r.server.query(ctx, "SHOW TABLES FROM "+binlog.QuoteName(name.Database))
@@ -110,16 +138,16 @@ func (r *Reach) followTable(ctx context.Context, name binlog.TableName) error {
 	case err != nil:
 		return err
 	case table == "":
-		r.addText(name, create.Value(0, "Create View"))
+		r.addText(name, create.Value(0, "Create View"), sqltext.Mode{})
 		return nil
 	case strings.Contains(table, " UNION=("):
-		r.addText(name, table[strings.LastIndex(table, " UNION=("):])
+		r.addText(name, table[strings.LastIndex(table, " UNION=("):], sqltext.Mode{})
 	}
 	pattern := strings.NewReplacer(`\`, "_", "%", "_").Replace(name.Name)
 	triggers, err := r.server.query(ctx, "SHOW TRIGGERS FROM "+binlog.QuoteName(name.Database)+" LIKE "+sqltext.Literal(pattern))
 	for i := range triggers.Rows {
-		if triggers.Value(i, "Table") == name.Name {
-			r.addText(name, triggers.Value(i, "Statement"))
+		if triggers.Value(i, "Table") == name.Name && err == nil {
+			err = r.addProgram(ctx, name, program{"TRIGGER", binlog.TableName{Database: name.Database, Name: triggers.Value(i, "Trigger")}})
 		}
 	}
 	return err
