@@ -24,6 +24,16 @@ func equalTo(classes ...string) map[rune]rune {
 	return letters
 }
 
+// caseless are the orders that take A to Z for a to z wherever they stand. Others have letters of two characters, or a dotless i.
+var caseless = strings.Fields(`general_ci general_nopad_ci unicode_ci unicode_520_ci bulgarian_ci english_ci estonian_ci german1_ci german2_ci
+	hungarian_ci icelandic_ci latvian_ci persian_ci polish_ci romanian_ci slovenian_ci spanish_ci swedish_ci ukrainian_ci`)
+
+func (c *Column) ignoresASCIICase() bool {
+	charset, order, _ := strings.Cut(c.Collation, "_")
+	keepsSomeApart := charset == "cp866" || charset == "latin7"
+	return slices.Contains(caseless, order) && !keepsSomeApart && !slices.Contains(uncheckedCharsets, charset)
+}
+
 // foldAccents does for the common European letters what the default collations do. The result is no longer than the form.
 func (c *Column) foldAccents(form []byte) []byte {
 	_, order, _ := strings.Cut(c.Collation, "_")

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/sqltext"
 )
 
 // kind is how the values of a column are compared.
@@ -61,6 +62,7 @@ type Column struct {
 	kind     kind
 	base     string // of its type: int
 	unsigned bool
+	members  int    // of an ENUM or SET
 	pad      []byte // one character of padding
 }
 
@@ -70,6 +72,10 @@ func NewColumn(name, columnType, collation, null, extra string) Column {
 	c.base = strings.ToLower(columnType[:strings.IndexAny(columnType+" ", "( ")])
 	c.kind = kindOfType[c.base]
 	c.unsigned = c.kind == integer && strings.Contains(columnType, "unsigned")
+	if c.base == "enum" || c.base == "set" {
+		tokens, _, _ := sqltext.Scan(columnType, sqltext.Mode{}) // with none, no member is accepted
+		c.members = len(slices.DeleteFunc(tokens, func(t sqltext.Token) bool { return t.Kind != sqltext.String }))
+	}
 	extra = strings.ToUpper(extra)
 	c.Counts = strings.Contains(extra, "AUTO_INCREMENT")
 	if strings.Contains(extra, "VIRTUAL") || strings.Contains(extra, "STORED") || columnType == "year(2)" {
@@ -221,10 +227,8 @@ func (c *Column) AsKey(form []byte) []byte {
 	if !has("nopad") && !has("0900") {
 		form = c.unpadded(form)
 	}
-	// Other collations have letters of two characters, or a dotless i.
-	plain := has("_general_ci") || has("_unicode_ci") || has("latin1_swedish_ci")
-	asciiIsASCII := has("utf8") || has("latin") || has("ascii")
-	for i := 0; plain && asciiIsASCII && i < len(form); i++ {
+	folds := c.ignoresASCIICase()
+	for i := 0; folds && i < len(form); i++ {
 		if 'A' <= form[i] && form[i] <= 'Z' {
 			form[i] += 'a' - 'A'
 		}

@@ -50,6 +50,8 @@ func TestKeysJoinOnlyWhatTheCollationDoes(t *testing.T) {
 		{"utf8_swedish_ci", "å", "a", false},
 		{"latin1_swedish_ci", "\xc9\xfc\xc5", "ey\xe5", true},
 		{"latin1_swedish_ci", "\xe5", "a", false},
+		{"cp1251_general_ci", "Bob", "bob", true},
+		{"latin7_general_ci", "T", "t", false},
 		{"utf8_bin", "a ", "a", true},
 		{"utf8_bin", "A", "a", false},
 		{"utf8_turkish_ci", "I", "i", false},
