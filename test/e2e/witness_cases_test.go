@@ -39,7 +39,7 @@ const (
 		e ENUM('x','y'), st SET('p','q','r'), c CHAR(5), cu CHAR(100) CHARACTER SET utf8, c2 CHAR(4) CHARACTER SET ucs2, bn BINARY(4), vb VARBINARY(9),
 		vj VARCHAR(9) CHARACTER SET sjis, v2 VARCHAR(300) CHARACTER SET ucs2, tx TEXT, bl MEDIUMBLOB, p POINT`
 	everyValue = `(7, -128, 65535, -8388608, 18446744073709551615, -12345678901234567890.01234567, 1.5, 0.1, 1234.567, 0.1e0 + 0.2e0, 1.00001, b'1010101010101',
-		0xFFFFFFFFFFFFFFFF, 2155, '2010-00-00', '-838:59:59', '9999-12-31 23:59:59', '2010-10-31 02:30:00', 'y', 'p,r', 'é ', 'ж', 'a ', 0x6100, 0x200020, 0x835C, 'a ', '', 0xFF00, GeomFromText('POINT(1 2)')),
+		0xFFFFFFFFFFFFFFFF, 2155, '2010-12-31', '-838:59:59', '9999-12-31 23:59:59', '2010-10-31 02:30:00', 'y', 'p,r', 'é ', 'ж', 'a ', 0x6100, 0x200020, 0x835C, 'a ', '', 0xFF00, GeomFromText('POINT(1 2)')),
 		(8, 0, 0, 0, 0, 0, 0, -3.4e38, 0, 2.2250738585072014e-308, -0.5, 0, 0, 0, 0, 0, 0, 0, 'nothing', '', '', '', '', '', '', '', '', '', '', NULL),
 		(9, NULL, NULL, NULL, NULL, NULL, NULL, 1e-45, NULL, 1.79769313486231e308, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL)`
 )
@@ -95,6 +95,24 @@ func lookalike(name, engine, columns, held, passing string) twinsCase {
 		setup: fmt.Sprintf(insert+" | "+insert, "a", held, "b", held), work: fmt.Sprintf(insert, "b", passing) + " | DELETE FROM b WHERE n <=> " + passing}
 }
 
+// unholdable has a value come and go that a replica might not keep as it is in either twin.
+func unholdable(name, column, value string) twinsCase {
+	return twinsCase{name: name, columns: column + " NOT NULL", cause: "table", mentions: []string{"cannot hold"},
+		work: "SET sql_mode = 'ALLOW_INVALID_DATES' | INSERT INTO b VALUES (" + value + ") | DELETE FROM b"}
+}
+
+// fitsOnlyA has the member w come and go in a, which is not safe either: the replica has a column more there.
+func fitsOnlyA(name, typeInA, typeInB string) twinsCase {
+	return twinsCase{name: name, columns: "e " + typeInA + " NOT NULL", onReplica: "ALTER TABLE a ADD x INT", cause: "table", mentions: []string{"cannot hold"},
+		setup: "ALTER TABLE b MODIFY e " + typeInB + " NOT NULL", work: "INSERT INTO a VALUES ('w') | DELETE FROM a"}
+}
+
+// throughMerge has a statement empty or copy a while a row that may be its own is there.
+func throughMerge(name, setup, statement string) twinsCase {
+	return twinsCase{name: name, engine: "MyISAM", setup: setup, cause: "ddl", mentions: []string{"MERGE"},
+		work: "INSERT INTO b VALUES (6, 6) | " + statement + " | DELETE FROM b"}
+}
+
 // byKey has a row of each twin found by a key of some type.
 func byKey(columnType, first, second string) twinsCase {
 	return twinsCase{name: "a key of " + columnType, columns: "k " + columnType + " NOT NULL, v INT, PRIMARY KEY (k)",
@@ -124,6 +142,7 @@ var twinsCases = []twinsCase{
 	{name: "a row that came and went", work: cameAndWent, equivalent: true},
 	{name: "its key is taken in the other twin", setup: "INSERT INTO a VALUES (5, 0)", work: "INSERT INTO b VALUES (5, 5) | DELETE FROM b"},
 	{name: "its key is taken in another case", columns: "s VARCHAR(9) PRIMARY KEY", setup: "INSERT INTO a VALUES ('X ')", work: "INSERT INTO b VALUES ('x') | DELETE FROM b"},
+	{name: "the same in another collation", columns: "s VARCHAR(9) CHARACTER SET cp1251 PRIMARY KEY", setup: "INSERT INTO a VALUES ('Bob')", work: "INSERT INTO b VALUES ('bob') | DELETE FROM b"},
 	{name: "its key is taken without the accent", columns: "s VARCHAR(9) CHARACTER SET utf8 PRIMARY KEY", setup: "INSERT INTO a VALUES ('cafe')", work: "INSERT INTO b VALUES ('CAFÉ') | DELETE FROM b"},
 	{name: "a 0 that AUTO_INCREMENT would replace", setup: "ALTER TABLE a MODIFY id INT AUTO_INCREMENT", work: "INSERT INTO b VALUES (0, 5) | DELETE FROM b", equivalent: true},
 	{name: "NULL in the key by which a replica finds a row", columns: nullableKey, setup: "INSERT INTO a VALUES (1, NULL)",
@@ -144,6 +163,12 @@ var twinsCases = []twinsCase{
 		work: "UPDATE a SET v = NULL | DELETE FROM b WHERE id = 2 | UPDATE b SET v = NULL"},
 	{name: "the same with no key", columns: "n INT, s VARCHAR(9) NOT NULL", cause: "table", proved: 1, setup: "INSERT INTO a VALUES (7, 'x') | INSERT INTO b VALUES (7, 'x'), (NULL, 'x')",
 		work: "UPDATE a SET n = 0 | DELETE FROM b WHERE n IS NULL | UPDATE b SET n = 0"},
+	{name: "a look-alike that could stay", columns: "n INT, s VARCHAR(9) NOT NULL", cause: "table", proved: 1,
+		setup: "ALTER TABLE b ADD PRIMARY KEY (s) | INSERT INTO a VALUES (0, 'x'), (NULL, 'x') | INSERT INTO b VALUES (0, 'x')",
+		work:  "DELETE FROM a WHERE n = 0 | DELETE FROM a WHERE n IS NULL | INSERT INTO a VALUES (0, 'x')"},
+	{name: "the same under a unique key", columns: nullableKey, cause: "table", proved: 1,
+		setup: "ALTER TABLE b ADD PRIMARY KEY (id) | INSERT INTO a VALUES (1, NULL), (2, NULL) | INSERT INTO b VALUES (1, NULL)",
+		work:  "DELETE FROM a WHERE id = 1 | DELETE FROM a WHERE id = 2 | INSERT INTO a VALUES (1, NULL)"},
 	{name: "a column that the replica alone has", setup: "INSERT INTO a VALUES (1, 1) | INSERT INTO b VALUES (1, 1)", onReplica: "ALTER TABLE a ADD x INT | ALTER TABLE b ADD x INT",
 		work: "DELETE FROM b | INSERT INTO b VALUES (1, 1)", cause: "table", mentions: []string{"on the replica alone"}},
 	{name: "another number beside a NULL", columns: "n INT, m INT, s VARCHAR(9)", setup: "INSERT INTO a VALUES (NULL, 0, 'x'), (1, NULL, 'x')",
@@ -153,12 +178,24 @@ var twinsCases = []twinsCase{
 	passesBy("text that is no UTF-8", "VARCHAR(4) CHARACTER SET utf8", "'caf'", "VARCHAR(4) CHARACTER SET latin1", "'café'"),
 	passesBy("text that is too long", "VARCHAR(3) CHARACTER SET utf8", "'abc'", "VARCHAR(9) CHARACTER SET latin1", "'abcdef'"),
 	passesBy("a number that is no float", "FLOAT", "1.5", "INT", "-1"),
+	unholdable("a date that a copy of the table would change", "d DATETIME", "'2010-02-30'"),
+	unholdable("a date with no day", "d DATE", "'2010-02-00'"),
+	{name: "dates that both can hold", columns: "d DATETIME NOT NULL, e DATE NOT NULL", work: "INSERT INTO b VALUES (0, 0), ('2012-02-29 23:59:59', '0001-01-01') | DELETE FROM b", equivalent: true},
+	fitsOnlyA("a member that one ENUM lacks", "ENUM('x','y,''z','w')", "ENUM('x','y,''z')"),
+	fitsOnlyA("a member that one SET lacks", "SET('x','y','w')", "SET('x','y')"),
+	{name: "FULLTEXT as the only index", columns: "id INT NOT NULL, s VARCHAR(9) NOT NULL, FULLTEXT (s)", engine: "MyISAM",
+		work: "INSERT INTO b VALUES (1, 'some words') | DELETE FROM b WHERE id = 1", cause: "table", mentions: []string{"FULLTEXT"}},
 	{name: "UTF-8 that both can hold", columns: "s VARCHAR(4) CHARACTER SET utf8 PRIMARY KEY, e ENUM('é') CHARACTER SET utf8, x TEXT CHARACTER SET utf8",
 		work: "INSERT INTO b VALUES ('café', 'é', 'жж') | DELETE FROM b", equivalent: true},
 	{name: "a character set that is not checked", columns: "s VARCHAR(9) PRIMARY KEY", setup: "ALTER TABLE a CONVERT TO CHARACTER SET sjis",
 		work: "INSERT INTO b VALUES ('café') | DELETE FROM b", cause: "table", mentions: []string{"character sets"}},
 	{name: "a CSV twin", columns: "id INT NOT NULL, x DOUBLE NOT NULL", engine: "MyISAM", setup: "ALTER TABLE a ENGINE=CSV | " + partitioned("b", 5),
-		work: "INSERT INTO b VALUES (5, 0.1e0 + 0.2e0) | DELETE FROM b", equivalent: true},
+		work: "INSERT INTO b VALUES (5, 0.1e0 + 0.2e0) | DELETE FROM b", cause: "table", mentions: []string{"CSV"}},
+	{name: "a MEMORY twin, which may be full", engine: "MyISAM", setup: "ALTER TABLE a ENGINE=MEMORY", onReplica: "ALTER TABLE b ADD x INT",
+		work: "INSERT INTO b VALUES (5, 5) | DELETE FROM b WHERE id = 5", cause: "table", mentions: []string{"MEMORY"}},
+	{name: "a row that every reading may lead out of the partitions", columns: "id INT NOT NULL, v INT NOT NULL, PRIMARY KEY (id, v)", cause: "table", mentions: []string{"partitions"},
+		setup: "ALTER TABLE a PARTITION BY RANGE (v) (PARTITION low VALUES LESS THAN (100)) | INSERT INTO a VALUES (1, 1) | INSERT INTO b VALUES (1, 1)",
+		work:  "UPDATE a SET v = 2 | UPDATE b SET v = 500 | UPDATE a SET v = 1 | UPDATE b SET v = 1"},
 	{name: "a row for which one twin has no partition", setup: partitioned("a", 6), work: "INSERT INTO b VALUES (5, 5) | DELETE FROM b", equivalent: true},
 	{name: "twins with different partitions", setup: partitioned("a", 6) + " | " + partitioned("b", 5), work: "INSERT INTO b VALUES (5, 5) | DELETE FROM b",
 		cause: "table", mentions: []string{"partitions"}},
@@ -190,6 +227,12 @@ var twinsCases = []twinsCase{
 		work: oneOfEach + asStatement + "INSERT INTO other VALUES (1)", cause: "statement"},
 	{name: "the same through a function", setup: "CREATE FUNCTION f() RETURNS INT BEGIN UPDATE a SET id = 3; RETURN 1; END",
 		work: oneOfEach + asStatement + "DO f()", cause: "statement"},
+	{name: "the same between apostrophes in a trigger", work: oneOfEach + asStatement + "INSERT INTO other VALUES (1)", cause: "statement", mentions: []string{"copied w.a"},
+		setup: `CREATE TABLE other (n INT) | CREATE TRIGGER o AFTER INSERT ON other FOR EACH ROW BEGIN SET @x = 'it\'s'; UPDATE a SET id = 3; SET @x = 'it\'s'; END`},
+	{name: "the same between apostrophes in a function", work: oneOfEach + asStatement + "DO f()", cause: "statement", mentions: []string{"copied w.a"},
+		setup: "CREATE FUNCTION f() RETURNS INT BEGIN SET @x = 'it''s'; UPDATE a SET id = 3; RETURN LENGTH('it''s'); END"},
+	{name: "a trigger with an apostrophe that reaches neither", work: oneOfEach + asStatement + "INSERT INTO other VALUES ('x')",
+		setup: `CREATE TABLE other (s TEXT) | CREATE TRIGGER o BEFORE INSERT ON other FOR EACH ROW SET NEW.s = 'it\'s a'`},
 	{name: "a copy as a statement", setup: "CREATE TABLE other (" + noKey + ")",
 		work: "INSERT INTO a VALUES (5, 5)" + asStatement + "INSERT INTO other SELECT * FROM a | SET binlog_format = ROW | DELETE FROM a", cause: "statement"},
 	{name: "the same through a view that is swapped later", cause: "statement", mentions: []string{"w.near, which was dropped, renamed"},
@@ -215,6 +258,10 @@ var twinsCases = []twinsCase{
 	{name: "the same after the parent was made anew", ownTriggers: true, cause: "foreign_key", mentions: []string{"w.b is the parent"},
 		setup: cascadingChildOfB + " | " + strings.Join(testbed.Entangle("a", "b")[:3], " | "),
 		work:  cameAndWent + " | SET foreign_key_checks = 0 | CREATE TABLE fresh LIKE b | DROP TABLE b | RENAME TABLE fresh TO b | " + cameAndWent},
+	{name: "the same after the parent was reloaded", engine: "MyISAM", ownTriggers: true, cause: "foreign_key", mentions: []string{"w.b is the parent"},
+		setup: "SET foreign_key_checks = 0 | " + cascadingChildOfB + " | " + strings.Join(testbed.Entangle("a", "b")[:3], " | "),
+		work: "INSERT INTO a VALUES (1, 1) | SET foreign_key_checks = 0 | DROP TABLE a, b | CREATE TABLE b (id INT PRIMARY KEY, v INT) ENGINE=InnoDB | CREATE TABLE a LIKE b | " +
+			strings.Join(testbed.Entangle("a", "b")[:3], " | ") + " | " + cameAndWent},
 	{name: "a row that came and went beside a child", setup: "CREATE TABLE p (id INT PRIMARY KEY) ENGINE=InnoDB | ALTER TABLE a ADD FOREIGN KEY (id) REFERENCES p (id)",
 		work: "INSERT INTO b VALUES (5, 5) | DELETE FROM b", equivalent: true},
 	{name: "the same between a parent and its child", setup: "ALTER TABLE a ADD FOREIGN KEY (id) REFERENCES b (id)",
@@ -239,6 +286,11 @@ var twinsCases = []twinsCase{
 		work: "INSERT INTO b VALUES (5, 5) | UPDATE m SET v = 6", viaMerge: true},
 	{name: "a MERGE table as a twin", engine: "MyISAM", setup: bMerges, viaMerge: true,
 		work: "INSERT INTO b VALUES (6, 6) | UPDATE b SET v = 9 | DELETE FROM b WHERE id = 5"},
+	throughMerge("TRUNCATE of a MERGE table", aIsAPart, "TRUNCATE m"),
+	throughMerge("the same under a passing name", aIsAPart, "RENAME TABLE m TO gone | TRUNCATE gone | DROP TABLE gone"),
+	throughMerge("the same of a passing MERGE table", "", aIsAPart+" | CREATE TABLE n LIKE m | TRUNCATE n | DROP TABLE m, n"),
+	throughMerge("a MERGE table that becomes a copy of its parts", aIsAPart, "ALTER TABLE m ENGINE=MyISAM"),
+	{name: "TRUNCATE of a table like a twin", engine: "MyISAM", work: oneOfEach + " | CREATE TABLE other LIKE a | TRUNCATE other"},
 	{name: "a MERGE table that gains a twin", engine: "MyISAM", setup: aIsAPart,
 		work: "INSERT INTO b VALUES (6, 6) | ALTER TABLE m UNION=(a, b) | DELETE FROM m WHERE id = 6", cause: "table", mentions: []string{"MERGE table w.m"}},
 }

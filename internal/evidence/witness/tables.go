@@ -83,7 +83,7 @@ func (q *inquiry) describeAfter(ctx context.Context, twin *trial.Twin) error {
 // findUnlogged looks for ways in which a twin may have changed with no event of its own, and reports whether it found a new one.
 func (q *inquiry) findUnlogged(ctx context.Context) (found bool, err error) {
 	testifying := q.testifying()
-	if err := errors.Join(q.followWrites(ctx), q.followMerges(ctx)); err != nil {
+	if err := errors.Join(q.followWrites(ctx), q.followBulkChanges(ctx), q.followMerges(ctx)); err != nil {
 		return false, err
 	}
 	return len(q.testifying()) < len(testifying), nil
@@ -112,6 +112,27 @@ func (q *inquiry) followWrites(ctx context.Context) error {
 		}
 		if reach.Anything != "" {
 			twin.Blocked = cmp.Or(twin.Blocked, history.Because(history.Statement, text+": %s", writes.First, twin.Name, reach.Anything))
+		}
+	}
+	return nil
+}
+
+// followBulkChanges blocks the twins that were emptied or copied as the parts of a MERGE table.
+func (q *inquiry) followBulkChanges(ctx context.Context) error {
+	twins := slices.DeleteFunc(slices.Clone(q.trial.Twins), func(twin *trial.Twin) bool { return !twin.MayBePart() })
+	if len(twins) == 0 {
+		return nil
+	}
+	for _, change := range q.stretch.BulkChanges() {
+		parts, err := q.partsOf(ctx, change.Table)
+		if err != nil {
+			return err
+		}
+		for _, twin := range twins {
+			if slices.ContainsFunc(slices.Concat(parts, change.Parts), twin.Life.WasCalled) {
+				twin.Blocked = cmp.Or(twin.Blocked, history.Because(history.DDL,
+					"a TRUNCATE or ALTER TABLE at %s may have emptied or copied %s, as a part of the MERGE table %s", change.At, twin.Name, change.Table))
+			}
 		}
 	}
 	return nil

@@ -125,10 +125,11 @@ func (p *Problem) AddStep(claims []Claim) int {
 	return len(p.steps) - 1
 }
 
-// MarkRisky sets Risky on so many claims of a step, from its nth on.
-func (p *Problem) MarkRisky(step, n, claims int) {
+// MarkRisky sets Risky, and perhaps Pinned too, on so many claims of a step, from its nth on.
+func (p *Problem) MarkRisky(step, n, claims int, pin bool) {
 	for i := range claims {
-		p.claims[int(p.steps[step])+n+i].risky = true
+		c := &p.claims[int(p.steps[step])+n+i]
+		c.risky, c.pinned = true, c.pinned || pin
 	}
 }
 

@@ -21,6 +21,9 @@ func (s statement) alterTable(t sqltext.Tokens) {
 	var added []string
 	redefines := false
 	for _, c := range t[next:].Split(",") {
+		if at := c.Index("ENGINE", "TYPE"); at >= 0 && !c.Is(c.Skip(at+1, "="), "MERGE", "MRG_MyISAM") {
+			s.changesInBulk(table[0])
+		}
 		switch {
 		case len(c) == 0, keepsRows(c):
 		case c.Is(0, "RENAME") && !c.Is(1, "COLUMN"):

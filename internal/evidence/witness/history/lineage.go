@@ -28,6 +28,11 @@ type Life struct {
 	emptyAt binlog.Position // how far it is known to have had no rows since it was made, or zero
 }
 
+// WasCalled reports whether the table has had a name, in any letter case.
+func (l *Life) WasCalled(name binlog.TableName) bool {
+	return slices.ContainsFunc(l.Names, func(own binlog.TableName) bool { return Fold(own) == Fold(name) })
+}
+
 // AddedColumns is what one ALTER added.
 type AddedColumns struct {
 	At    binlog.Position

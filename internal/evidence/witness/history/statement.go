@@ -81,7 +81,9 @@ func (s *Stretch) AddQuery(at binlog.Position, q binlog.Query) {
 	switch {
 	case len(t) == 0, t.Is(0, harmless...), t.Is(0, "SET") && t.Is(1, "PASSWORD", "DEFAULT"):
 	case t.Is(0, "TRUNCATE"):
-		st.obstruct(st.table(t, t.Skip(1, "TABLE")), "TRUNCATE")
+		table := st.table(t, t.Skip(1, "TABLE"))
+		st.obstruct(table, "TRUNCATE")
+		st.changesInBulk(table[0])
 	case t.Is(0, "REPAIR"):
 		st.obstruct(Names(t, st.database), "REPAIR TABLE")
 	case t.Is(0, "CREATE", "ALTER", "DROP", "RENAME"):
@@ -211,6 +213,7 @@ func (s statement) defineTable(rest sqltext.Tokens, replaces bool) {
 	}
 	switch {
 	case t.Is(0, "ALTER"):
+		s.noteDefinition(rest)
 		s.alterTable(rest)
 	case t.Is(0, "RENAME"):
 		for _, pair := range rest.Split(",") {
@@ -224,6 +227,7 @@ func (s statement) defineTable(rest sqltext.Tokens, replaces bool) {
 		if replaces {
 			s.drop(s.table(rest, 0)[0])
 		}
+		s.noteDefinition(rest)
 		s.does(creates, s.table(rest, 0)...)
 		if t.Index("EXISTS") < 0 {
 			s.does(createsAnew, s.table(rest, 0)...)
@@ -241,5 +245,6 @@ func (s statement) drop(name binlog.TableName) {
 
 func (s statement) rename(from, to binlog.TableName) {
 	s.removes(from)
+	s.stemsFrom(to, from)
 	s.does(renames, from, to)
 }

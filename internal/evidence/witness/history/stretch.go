@@ -30,6 +30,7 @@ type Stretch struct {
 
 	tracked     map[binlog.TableName]bool
 	alterations []alteration
+	bulk        bulkChanges
 	size        int64
 	rollbacks   int
 }
@@ -101,7 +102,7 @@ const MaxSize = 1 << 30
 
 // New makes an empty stretch that tracks some tables from its start.
 func New(from binlog.Position, tracked []binlog.TableName) *Stretch {
-	s := &Stretch{From: from, To: from, tracked: map[binlog.TableName]bool{}, Untracked: map[binlog.TableName][]binlog.Column{}}
+	s := &Stretch{From: from, To: from, tracked: map[binlog.TableName]bool{}, Untracked: map[binlog.TableName][]binlog.Column{}, bulk: newBulkChanges()}
 	for _, name := range tracked {
 		s.Track(name)
 	}

@@ -2,9 +2,12 @@ package stored
 
 import (
 	"bytes"
+	"encoding/binary"
 	"math"
+	"math/bits"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"binlogmend/internal/mysql/binlog"
@@ -18,7 +21,7 @@ import (
 // By a unique key it takes the first match, also for NULL. With no such key it compares the bytes that hold
 // the NULL flags and the odd bits of BIT columns, but sets their first bit, and all of a last byte that is full.
 func (t *Table) Confusable() (columns []int) {
-	var inKeys, nullable, bits []int
+	var inKeys, nullable, bitColumns []int
 	for _, index := range t.Indexes {
 		allowNull := slices.DeleteFunc(slices.Clone(index.Columns), func(n int) bool { return !t.Columns[n].Nullable })
 		if index.Unique && len(allowNull) == 0 {
@@ -36,12 +39,12 @@ func (t *Table) Confusable() (columns []int) {
 			nullable = append(nullable, n)
 		}
 		if c.base == "bit" && !t.Transactional() {
-			bits = append(bits, n)
+			bitColumns = append(bitColumns, n)
 		}
 	}
 	switch flags := len(nullable); {
-	case bits != nil, flags%8 == 0, flags%8 == 7:
-		return append(bits, nullable...)
+	case bitColumns != nil, flags%8 == 0, flags%8 == 7:
+		return append(bitColumns, nullable...)
 	case t.rowFormat || slices.ContainsFunc(t.Columns, func(c Column) bool { return c.kind == varying || c.kind == large }):
 		return nullable[:1] // in a row of fixed size, the first bit is no column's
 	}
@@ -68,22 +71,47 @@ func (t *Table) MayBeConfused(column int, logged *binlog.Column, value []byte) b
 	}
 }
 
-// RemovesRowsSurely reports whether the engine lets a replica update and delete rows as they are logged.
-func (t *Table) RemovesRowsSurely() bool { return t.Engine != "csv" && t.Engine != "archive" }
+// RemovesRowsSurely reports whether a replica can update and delete rows as they are logged. 5.1 searches the first index, of whatever kind.
+func (t *Table) RemovesRowsSurely() bool {
+	return t.Engine != "csv" && t.Engine != "archive" && !t.wordsFirst
+}
 
 // Accepts reports whether the column could have held a logged value. A replica stores one that it could
-// not all the same, and its indexes then take that for another value, or do not find it.
-func (c *Column) Accepts(value []byte) bool {
+// not all the same. Its indexes then take that for another value, and an ALTER or OPTIMIZE changes it.
+func (c *Column) Accepts(logged *binlog.Column, value []byte) bool {
 	switch {
 	case c.kind == float:
 		number := binlog.Float(value)
 		return !math.IsNaN(number) && !math.IsInf(number, 0)
+	case c.kind == date:
+		text, _ := logged.Text(value, false)
+		return isDate(text)
+	case c.base == "enum", c.base == "set":
+		return c.hasMembers(value)
 	case c.kind == numbered, !strings.HasPrefix(c.Collation, "utf8"):
 		return true
 	case c.charset() != "utf8mb4" && slices.ContainsFunc(value, func(b byte) bool { return b >= 0xf0 }):
 		return false
 	}
 	return utf8.Valid(value) && (c.kind == large || utf8.RuneCount(value) <= c.length())
+}
+
+// isDate allows what every sql_mode keeps: a day of the calendar, or all zeros.
+func isDate(text string) bool {
+	text, _, _ = strings.Cut(text, ".")
+	_, err := time.Parse(time.DateTime[:min(len(text), len(time.DateTime))], text)
+	return err == nil || strings.Trim(text, "0-: ") == ""
+}
+
+// hasMembers is given an ENUM's number or a SET's bits.
+func (c *Column) hasMembers(value []byte) bool {
+	var padded [8]byte
+	copy(padded[:], value)
+	number := binary.LittleEndian.Uint64(padded[:])
+	if c.base == "set" {
+		return bits.Len64(number) <= c.members
+	}
+	return number <= uint64(c.members)
 }
 
 var uncheckedCharsets = strings.Fields("big5 cp932 eucjpms euckr gb18030 gb2312 gbk sjis ucs2 ujis utf16 utf16le utf32")

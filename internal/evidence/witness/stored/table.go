@@ -22,14 +22,15 @@ type Table struct {
 	ForeignKeys []ForeignKey
 	Cascades    bool // one of those changes its rows, which is not logged
 
-	// Bounds is its partitioning, if some rows may fit no partition.
+	// Bounds is what may leave it no room for a row: partitions that do not take every value, or the MEMORY engine.
 	Bounds string
 
 	Parts []binlog.TableName // of a MERGE table
 	// InsertPart is the one of them that takes its new rows, if any does.
 	InsertPart binlog.TableName
 
-	rowFormat bool // it states one
+	rowFormat  bool // it states one
+	wordsFirst bool // its first index is FULLTEXT or SPATIAL
 }
 
 // ForeignKey is a constraint of a child table.
@@ -101,6 +102,8 @@ func (t *Table) Define(create string) error {
 		switch {
 		case d.Is(0, "PRIMARY", "UNIQUE", "KEY"):
 			t.addIndex(d)
+		case d.Is(0, "FULLTEXT", "SPATIAL"):
+			t.wordsFirst = t.wordsFirst || len(t.Indexes) == 0
 		case d.Is(0, "CONSTRAINT", "FOREIGN") && d.Index("REFERENCES") >= 0:
 			t.addForeignKey(d)
 		}
@@ -114,6 +117,9 @@ func (t *Table) Define(create string) error {
 	t.rowFormat = options.Index("ROW_FORMAT") >= 0
 	if options.Index("MAXVALUE") < 0 {
 		t.Bounds = boundedPartitions.FindString(create)
+	}
+	if t.Engine == "memory" {
+		t.Bounds += t.Engine
 	}
 	if at := options.Index("UNION"); at >= 0 {
 		parts, _ := parenthesized(options[at:])

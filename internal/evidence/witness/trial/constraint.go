@@ -14,11 +14,10 @@ import (
 // Between a twin with such keys and twins with none, the reading is taken that keeps a row in a parent
 // for as long as any does, and out of a mere child. Between two twins with such keys, none is safer,
 // unless the keys are the same, as in two link tables: then a replica accepts every reading.
-// A twin whose partitions leave some rows out is like a child.
 
 // mayHaveConstraints allows for any InnoDB table being a parent, since finding out is costly.
 func (t *Twin) mayHaveConstraints() bool {
-	return t.isChild || t.bounds != "" || t.Before != nil && t.Before.Transactional()
+	return t.isChild || slices.ContainsFunc(t.definitions(), (*stored.Table).Transactional)
 }
 
 // pinChildren pins the twins that have a foreign key, and share a statement with one that has another.
@@ -55,7 +54,7 @@ func (t *Twin) differsInKeys(other *Twin) bool {
 func (t *Twin) references(other *Twin) bool {
 	for _, table := range t.definitions() {
 		for _, key := range table.ForeignKeys {
-			if slices.ContainsFunc(other.Life.Names, func(name binlog.TableName) bool { return history.Fold(name) == history.Fold(key.Parent) }) {
+			if other.Life.WasCalled(key.Parent) {
 				return true
 			}
 		}
@@ -63,7 +62,7 @@ func (t *Twin) references(other *Twin) bool {
 	return false
 }
 
-// noteLeanings reports whether foreign keys or partitions have a say in which reading is taken.
+// noteLeanings reports whether foreign keys have a say in which reading is taken.
 func (t *Trial) noteLeanings(parents []stored.Parent) bool {
 	var all, cascading []binlog.TableName
 	for _, parent := range parents {
@@ -75,7 +74,7 @@ func (t *Trial) noteLeanings(parents []stored.Parent) bool {
 	isParent, cascades := t.lineage.Bound(all), t.lineage.Bound(cascading)
 	t.problem.Leanings = map[uint16]fit.Leaning{}
 	for _, twin := range t.Twins {
-		if twin.isChild || twin.bounds != "" {
+		if twin.isChild {
 			t.problem.Leanings[twin.number] = fit.KeepOut
 		}
 		if isParent[twin.Life] {

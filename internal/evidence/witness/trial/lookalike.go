@@ -10,7 +10,8 @@ import (
 
 // In a table with no primary key, a 5.1 replica that is to remove one row may remove a look-alike.
 // Where the stretch removes a row that may have one, every change to either is risky: a reading
-// that only brings the look-alike in a little early is enough.
+// that only brings the look-alike in a little early is enough. So is one that lets it stay a
+// little longer, by changing another twin instead. No reading of the look-alike's changes is safe, then.
 
 // confusable is a column in which a replica may overlook a difference between two rows.
 type confusable struct {
@@ -24,6 +25,8 @@ type lookalikes struct {
 	removed source
 	exact   stored.Fingerprint // of that row
 	several bool               // the stretch has another, or nobody can be asked
+	// removesSeveral says that the stretch may remove another than that row.
+	removesSeveral bool
 
 	before, exactBefore int32 // how many of them the replica has, and how many equal to that row
 }
@@ -116,7 +119,7 @@ func (t *Trial) findLookalikes() (questions []stored.Question) {
 	}
 	for at := range t.eachConfusable {
 		if l := at.twin.lookalikes[t.fingerprint(at, at.twin.distinct)]; l != nil && l.exact != t.fingerprint(at, at.twin.probes[0]) {
-			l.several = true
+			l.several, l.removesSeveral = true, l.removesSeveral || !at.after
 		}
 	}
 	for _, twin := range t.Twins {
@@ -136,8 +139,11 @@ func (t *Trial) findLookalikes() (questions []stored.Question) {
 // markLookalikes needs the replica's answers.
 func (t *Trial) markLookalikes() {
 	for at := range t.eachConfusable {
-		if at.twin.lookalikes[t.fingerprint(at, at.twin.distinct)].isRisky() {
-			t.problem.MarkRisky(at.step, at.claim, at.twin.holders(t.stretch.Events[at.event].Change))
+		l := at.twin.lookalikes[t.fingerprint(at, at.twin.distinct)]
+		if !l.isRisky() {
+			continue
 		}
+		inTheWay := l.removesSeveral || l.exact != t.fingerprint(at, at.twin.probes[0]) // of a row that is removed
+		t.problem.MarkRisky(at.step, at.claim, at.twin.holders(t.stretch.Events[at.event].Change), inTheWay)
 	}
 }

@@ -190,7 +190,7 @@ func (t *Trial) addClaims(from source, piece int) {
 	}
 	twin.locate(logged, e.At)
 	before, after := e.Images(row)
-	claim.Risky = twin.picksPart(e.Change) || t.mayBeDropped(e, row) || twin.mayMisapply(before, after)
+	claim.Risky = twin.picksPart(e.Change) || t.mayBeDropped(e, row) || twin.mayMisapply(logged, before, after) || after != nil && t.mayLackRoom(twin, e)
 	for n := range twin.holders(e.Change) {
 		holder := twin.holder(e.Change, n)
 		holder.locate(logged, e.At)

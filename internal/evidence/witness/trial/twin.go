@@ -24,12 +24,12 @@ type Twin struct {
 	Pinned    *history.Obstacle // readings that differ in it are not equivalent
 
 	isChild, isParent bool   // of a foreign key
-	bounds            string // its partitioning, if some rows may fit no partition
+	bounds            string // what may leave it no room for a row
 
 	confusable      []confusable
 	distinct        probe                              // the other columns; nil if a replica goes by a unique key
 	lookalikes      map[stored.Fingerprint]*lookalikes // by their values in those
-	removesUnsurely bool                               // for its engine, or since a row would lose what the replica alone has
+	removesUnsurely bool                               // for its engine or index, or since a row would lose what the replica alone has
 
 	number  uint16
 	columns []column // those that it had all along, and that can be compared
@@ -64,6 +64,11 @@ func (t *Twin) Definition() *stored.Table { return cmp.Or(t.After, t.Before) }
 // definitions are those of the servers that have the table.
 func (t *Twin) definitions() []*stored.Table {
 	return slices.DeleteFunc([]*stored.Table{t.Before, t.After}, func(table *stored.Table) bool { return table == nil })
+}
+
+// MayBePart reports whether a MERGE table could hold the twin's rows.
+func (t *Twin) MayBePart() bool {
+	return t.Definition() == nil || slices.ContainsFunc(t.definitions(), func(table *stored.Table) bool { return table.Engine == "myisam" })
 }
 
 // trouble is the worst that the twin has, or nil.
