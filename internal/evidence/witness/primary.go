@@ -139,6 +139,7 @@ func (q *inquiry) readLive(ctx context.Context, tables []*stored.Table) error {
 	if err := q.awaitCommits(ctx); err != nil {
 		return err
 	}
+	visible := q.stretch.To
 	err := q.countAfter(ctx)
 	if errors.Is(err, ask.ErrBusy) {
 		q.tooLong, err = err, nil
@@ -153,17 +154,46 @@ func (q *inquiry) readLive(ctx context.Context, tables []*stored.Table) error {
 				return err
 			}
 		}
-		err := q.Primary.Hold(ctx, tables, func(ctx context.Context, at binlog.Position) error {
-			if err := q.advance(ctx, at); err != nil {
-				return err
-			}
-			return q.countAfter(ctx)
-		})
+		held := q.worthHolding(tables)
+		if len(held) == 0 {
+			break
+		}
+		err := q.Primary.Hold(ctx, held, func(ctx context.Context, at binlog.Position) error { return q.readHeld(ctx, at, held) })
 		if errors.Is(err, errNews) || err != nil && !errors.Is(err, ask.ErrBusy) {
 			return err
 		}
+		if err != nil { // it may have read rows that were committed after the stretch's end
+			if err := q.catchUp(ctx); err != nil {
+				return err
+			}
+		}
+		q.trial.MayLack(visible)
 	}
 	return nil
+}
+
+// worthHolding leaves out the InnoDB tables of which all is known.
+func (q *inquiry) worthHolding(tables []*stored.Table) []*stored.Table {
+	questions := q.trial.After()
+	return slices.DeleteFunc(slices.Clone(tables), func(table *stored.Table) bool {
+		return table.Transactional() && !slices.ContainsFunc(questions, func(open stored.Question) bool { return open.Table == table })
+	})
+}
+
+// readHeld looks at the end again, since transactions that were open may have committed under the lock.
+func (q *inquiry) readHeld(ctx context.Context, at binlog.Position, held []*stored.Table) error {
+	if err := q.advance(ctx, at); err != nil {
+		return err
+	}
+	for _, question := range q.trial.After() {
+		if !slices.Contains(held, question.Table) {
+			continue
+		}
+		if err := q.Primary.Count(ctx, question); err != nil {
+			return err
+		}
+	}
+	return q.advanceToEnd(ctx)
 }
 
 // needsHold spares the writers at the first look, if only statements past the goal would gain.

@@ -3,6 +3,7 @@ package ask
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -90,6 +91,8 @@ var ErrBusy = errors.New("the tables could not be read in time")
 func (s *Server) CanHold() bool { return s.Lacks("LOCK TABLES") == "" }
 
 // Hold keeps the writers of some tables waiting while read runs, and tells it the position. Its context ends in time.
+//
+// It does not wait for open transactions, which may commit meanwhile. InnoDB tables are seen as at their first read.
 func (s *Server) Hold(ctx context.Context, tables []*stored.Table, read func(context.Context, binlog.Position) error) error {
 	if _, err := s.server.End(ctx); err != nil { // so that a KILL will need no login
 		return s.failed(err)
@@ -100,8 +103,11 @@ func (s *Server) Hold(ctx context.Context, tables []*stored.Table, read func(con
 	}
 	held, cancel := context.WithTimeout(ctx, holdTime)
 	defer cancel()
-	// With autocommit, InnoDB would not wait for the transactions that have written the tables.
-	err := s.run(held, "SET autocommit = 0", "LOCK TABLES "+strings.Join(locks, ", "))
+	settings := "SET autocommit = 0"
+	if slices.ContainsFunc(tables, (*stored.Table).Transactional) {
+		settings += ", innodb_table_locks = 0" // on 5.1 no KILL ends a wait for such a lock, and writers queue behind it
+	}
+	err := s.run(held, settings, "LOCK TABLES "+strings.Join(locks, ", "))
 	var at binlog.Position
 	if err == nil {
 		at, err = s.End(held)
