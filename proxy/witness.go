@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strconv"
 	"sync"
@@ -20,12 +21,8 @@ import (
 	"binlogmend/internal/terminal/toolkit"
 )
 
-const (
-	// roundTime is the least time from one round to the next, so that each settles many transactions.
-	roundTime = 200 * time.Millisecond
-	// unsureTime is how long MyISAM rows that fit nothing are taken for those of an open transaction.
-	unsureTime = 15 * time.Second
-)
+// roundTime is the least time from one round to the next, so that each settles many transactions.
+const roundTime = 200 * time.Millisecond
 
 // witnessDesk lets the replicas that are held at twins take turns in asking the witness. The zero value is ready.
 type witnessDesk struct {
@@ -62,7 +59,7 @@ func (p *Proxy) awaitWitness(ctx context.Context, cause *stop.Error) error {
 	began := time.Now()
 	why := errors.New("it has not got that far")
 	for waiting.Err() == nil {
-		final, err := p.consultWitness(waiting, cause, time.Since(began))
+		final, err := p.consultWitness(waiting, cause)
 		switch {
 		case err == nil:
 			return nil
@@ -90,7 +87,7 @@ func withReason(cause *stop.Error, format string, args ...any) *stop.Error {
 }
 
 // consultWitness gives nil if the statement is settled. Final says that trying again would not help.
-func (p *Proxy) consultWitness(ctx context.Context, cause *stop.Error, waited time.Duration) (final bool, err error) {
+func (p *Proxy) consultWitness(ctx context.Context, cause *stop.Error) (final bool, err error) {
 	if p.isDecided(ctx, cause) {
 		return false, nil
 	}
@@ -104,7 +101,7 @@ func (p *Proxy) consultWitness(ctx context.Context, cause *stop.Error, waited ti
 	}
 	findings, err := p.round(ctx, cause)
 	if err == nil {
-		final, err = p.outcome(ctx, findings, cause, waited)
+		final, err = p.outcome(ctx, findings, cause)
 	}
 	if errors.Is(err, errNotOurs) && desk.givenUp.at == cause.At { // that stop has sent the witness away too
 		return true, desk.givenUp.why
@@ -177,7 +174,7 @@ func (p *Proxy) serves(serverID string) bool {
 }
 
 // outcome is what a round means for one stop.
-func (p *Proxy) outcome(ctx context.Context, f *witness.Findings, cause *stop.Error, waited time.Duration) (final bool, err error) {
+func (p *Proxy) outcome(ctx context.Context, f *witness.Findings, cause *stop.Error) (final bool, err error) {
 	if f.From.Compare(cause.At) > 0 {
 		if p.isDecided(ctx, cause) {
 			return false, nil
@@ -188,20 +185,25 @@ func (p *Proxy) outcome(ctx context.Context, f *witness.Findings, cause *stop.Er
 		if !v.Causes(cause) {
 			continue
 		}
-		if v.Obstacle.Cause == history.Busy || v.Obstacle.Cause == history.Drift && f.Unsure && waited < unsureTime {
+		if v.Obstacle.Cause == history.Busy {
 			return false, v.Obstacle
 		}
-		for _, drift := range f.Drift {
-			p.reportDrift(drift.Tables, drift.Rows)
+		if v.Obstacle.Cause == history.Drift && f.Unsure {
+			p.reportDrift(ctx, slog.LevelWarn, "the witness may have drifted from the primary", f)
+			return false, fmt.Errorf("%w, unless a transaction that wrote them is still open there", v.Obstacle)
 		}
+		p.reportDrift(ctx, slog.LevelError, "the witness has drifted from the primary", f)
 		return true, v.Obstacle
 	}
 	return false, nil
 }
 
-func (p *Proxy) reportDrift(tables []binlog.TableName, rows int) {
-	check, cure := toolkit.Commands(toolkit.Server{Address: p.config.Load().Primary.Address}, toolkit.Server{Address: p.witness.login.Address}, tables)
-	p.log.Error("the witness has drifted from the primary", "tables", fmt.Sprint(tables), "rows", rows, "check", check, "cure", cure, "note", toolkit.Caveat)
+func (p *Proxy) reportDrift(ctx context.Context, level slog.Level, message string, f *witness.Findings) {
+	primary, replica := toolkit.Server{Address: p.config.Load().Primary.Address}, toolkit.Server{Address: p.witness.login.Address}
+	for _, drift := range f.Drift {
+		check, cure := toolkit.Commands(primary, replica, drift.Tables)
+		p.log.Log(ctx, level, message, "tables", fmt.Sprint(drift.Tables), "rows", drift.Rows, "check", check, "cure", cure, "note", toolkit.Caveat)
+	}
 }
 
 // witnessStatus is nil if the config has no witness.

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -66,6 +67,25 @@ func mustPassTheEnd(t testing.TB, r *twinsRig, load *twinsLoad) {
 	testbed.Must(t, r.replica.WaitFor(r.primary.MustPosition(t)))
 }
 
+// mustPassTheEndBeside has one more statement repeated meanwhile.
+func mustPassTheEndBeside(t testing.TB, r *twinsRig, load *twinsLoad, write string) {
+	t.Helper()
+	var writer sync.WaitGroup
+	defer writer.Wait()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	writer.Go(func() {
+		for ; ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
+			if err := r.primary.Exec(write); err != nil {
+				t.Errorf("a writer failed: %v", err)
+				return
+			}
+		}
+	})
+	mustPassTheEnd(t, r, load)
+	mustPassTheEnd(t, r, load)
+}
+
 // The witness passes the primary's end again and again while the writers go on, also after kill -9.
 func TestWitnessWhileThePrimaryTakesWrites(t *testing.T) {
 	eachPrimaryFlavor(t, func(t *testing.T, f testbed.Flavor) {
@@ -88,6 +108,48 @@ func TestWitnessWhileThePrimaryTakesWrites(t *testing.T) {
 			})
 		}
 	})
+}
+
+// On 5.1 no KILL ends a wait for an InnoDB table lock, and the table's writers queue behind it.
+func TestHoldingWritersWaitsForNoOpenTransaction(t *testing.T) {
+	eachFlavorOf(t, []testbed.Flavor{testbed.MariaDB, testbed.Legacy}, func(t *testing.T, f testbed.Flavor) {
+		r := newTwinsRig(t, f, "1m")
+		r.primary.MustExec(t, "GRANT LOCK TABLES ON *.* TO repl@'%'")
+		r.begin(t, twinsCase{engine: "MyISAM", setup: hotCounters +
+			" | CREATE TABLE c (id INT PRIMARY KEY, v INT) ENGINE=InnoDB | CREATE TABLE d LIKE c | INSERT INTO c VALUES (1, 0), (2, 0) | INSERT INTO d SELECT * FROM c"})
+		runInW(t, r.primary, testbed.Entangle("c", "d")...)
+		open, err := r.primary.Session()
+		testbed.Must(t, err)
+		defer open.Close()
+		testbed.Must(t, open.Exec("BEGIN", "UPDATE w.c SET v = -1 WHERE id = 2"))
+
+		load := startTwinsLoad(t, r.primary, 100)
+		for range 3 {
+			runInW(t, r.primary, "UPDATE c SET v = v + 1 WHERE id = 1")
+			mustPassTheEnd(t, r, load)
+		}
+		if f == testbed.Legacy { // later servers make a lock on c wait for the transaction, but let a KILL end that
+			mustPassTheEndBeside(t, r, load, "UPDATE w.c SET v = v + 1 WHERE id = 1")
+		}
+		load.stop()
+		if waits := r.primary.MustQuery(t, "SHOW GLOBAL STATUS LIKE 'Innodb_row_lock_waits'").Get(0, "Value"); waits != "0" {
+			t.Errorf("InnoDB has had %s waits for a lock", waits)
+		}
+		testbed.Must(t, open.Exec("COMMIT"))
+		r.mustMatch(t)
+	})
+}
+
+// MyISAM rows of an open transaction can be seen before they are logged, and then fit no reading.
+func TestRowsThatMayBeAnOpenTransactionsAreWaitedFor(t *testing.T) {
+	t.Parallel()
+	r := newTwinsRig(t, testbed.MariaDB, "1m")
+	r.begin(t, twinsCase{engine: "MyISAM", columns: noKey})
+	runInW(t, r.primary, "SET sql_log_bin = 0 | INSERT INTO a VALUES (1, 1) | SET sql_log_bin = 1 | INSERT INTO b VALUES (1, 1)")
+	testbed.Eventually(t, "a word on open transactions", func() bool { return strings.Contains(r.proxy.Log(), "is still open") })
+	mustMention(t, r.proxy.Log(), "may have drifted", "pt-table-checksum")
+	runInW(t, r.primary, "SET sql_log_bin = 0 | DELETE FROM a")
+	r.mustMatch(t)
 }
 
 func TestWhatKeepsAWitnessFromSettling(t *testing.T) {
