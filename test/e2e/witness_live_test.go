@@ -67,8 +67,8 @@ func mustPassTheEnd(t testing.TB, r *twinsRig, load *twinsLoad) {
 	testbed.Must(t, r.replica.WaitFor(r.primary.MustPosition(t)))
 }
 
-// mustPassTheEndBeside has one more statement repeated meanwhile.
-func mustPassTheEndBeside(t testing.TB, r *twinsRig, load *twinsLoad, write string) {
+// mustPassTheEndBeside has some more statements repeated meanwhile.
+func mustPassTheEndBeside(t testing.TB, r *twinsRig, load *twinsLoad, writes ...string) {
 	t.Helper()
 	var writer sync.WaitGroup
 	defer writer.Wait()
@@ -76,7 +76,7 @@ func mustPassTheEndBeside(t testing.TB, r *twinsRig, load *twinsLoad, write stri
 	defer cancel()
 	writer.Go(func() {
 		for ; ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
-			if err := r.primary.Exec(write); err != nil {
+			if err := r.primary.Exec(writes...); err != nil {
 				t.Errorf("a writer failed: %v", err)
 				return
 			}
@@ -130,6 +130,7 @@ func TestHoldingWritersWaitsForNoOpenTransaction(t *testing.T) {
 		}
 		if f == testbed.Legacy { // later servers make a lock on c wait for the transaction, but let a KILL end that
 			mustPassTheEndBeside(t, r, load, "UPDATE w.c SET v = v + 1 WHERE id = 1")
+			mustPassTheEndBeside(t, r, load, "INSERT INTO w.d VALUES (9, 9)", "DELETE FROM w.d WHERE id = 9", "INSERT INTO w.c VALUES (9, 9)", "DELETE FROM w.c WHERE id = 9")
 		}
 		load.stop()
 		if waits := r.primary.MustQuery(t, "SHOW GLOBAL STATUS LIKE 'Innodb_row_lock_waits'").Get(0, "Value"); waits != "0" {

@@ -139,7 +139,6 @@ func (q *inquiry) readLive(ctx context.Context, tables []*stored.Table) error {
 	if err := q.awaitCommits(ctx); err != nil {
 		return err
 	}
-	visible := q.stretch.To
 	err := q.countAfter(ctx)
 	if errors.Is(err, ask.ErrBusy) {
 		q.tooLong, err = err, nil
@@ -154,46 +153,66 @@ func (q *inquiry) readLive(ctx context.Context, tables []*stored.Table) error {
 				return err
 			}
 		}
-		held := q.worthHolding(tables)
-		if len(held) == 0 {
-			break
-		}
-		err := q.Primary.Hold(ctx, held, func(ctx context.Context, at binlog.Position) error { return q.readHeld(ctx, at, held) })
-		if errors.Is(err, errNews) || err != nil && !errors.Is(err, ask.ErrBusy) {
+		if err := q.hold(ctx, q.worthHolding(tables, try > 0)); err != nil {
 			return err
 		}
-		if err != nil { // it may have read rows that were committed after the stretch's end
-			if err := q.catchUp(ctx); err != nil {
-				return err
-			}
-		}
-		q.trial.MayLack(visible)
 	}
 	return nil
 }
 
-// worthHolding leaves out the InnoDB tables of which all is known.
-func (q *inquiry) worthHolding(tables []*stored.Table) []*stored.Table {
+// worthHolding leaves out the InnoDB tables of which all is known. As they take a longer hold, the first try leaves out all.
+func (q *inquiry) worthHolding(tables []*stored.Table, withInnoDB bool) []*stored.Table {
 	questions := q.trial.After()
 	return slices.DeleteFunc(slices.Clone(tables), func(table *stored.Table) bool {
-		return table.Transactional() && !slices.ContainsFunc(questions, func(open stored.Question) bool { return open.Table == table })
+		inQuestion := slices.ContainsFunc(questions, func(open stored.Question) bool { return open.Table == table })
+		return table.Transactional() && (!withInnoDB || !inQuestion)
 	})
 }
 
-// readHeld looks at the end again, since transactions that were open may have committed under the lock.
-func (q *inquiry) readHeld(ctx context.Context, at binlog.Position, held []*stored.Table) error {
-	if err := q.advance(ctx, at); err != nil {
+// hold reads some tables under a lock, as far as its time allows.
+func (q *inquiry) hold(ctx context.Context, tables []*stored.Table) error {
+	if len(tables) == 0 {
+		return nil
+	}
+	err := q.Primary.Hold(ctx, tables, func(ctx context.Context, at binlog.Position) error {
+		if err := q.advance(ctx, at); err != nil {
+			return err
+		}
+		if slices.ContainsFunc(tables, (*stored.Table).Transactional) {
+			return q.countBesideCommits(ctx, tables)
+		}
+		return q.countIn(ctx, tables)
+	})
+	if errors.Is(err, ask.ErrBusy) && !errors.Is(err, errNews) {
+		return q.catchUp(ctx) // it may have read rows that were committed after the stretch's end
+	}
+	return err
+}
+
+// countBesideCommits is for InnoDB, where open transactions still commit under the lock. It gives
+// them a moment for that, waits until all that is logged can be seen, and afterwards looks for more.
+func (q *inquiry) countBesideCommits(ctx context.Context, tables []*stored.Table) error {
+	ask.Pause(ctx, commitTime/2)
+	if err := q.advanceToEnd(ctx); err != nil {
 		return err
 	}
+	ask.Pause(ctx, commitTime)
+	if err := q.countIn(ctx, tables); err != nil {
+		return err
+	}
+	return q.advanceToEnd(ctx)
+}
+
+func (q *inquiry) countIn(ctx context.Context, tables []*stored.Table) error {
 	for _, question := range q.trial.After() {
-		if !slices.Contains(held, question.Table) {
+		if !slices.Contains(tables, question.Table) {
 			continue
 		}
 		if err := q.Primary.Count(ctx, question); err != nil {
 			return err
 		}
 	}
-	return q.advanceToEnd(ctx)
+	return nil
 }
 
 // needsHold spares the writers at the first look, if only statements past the goal would gain.

@@ -92,7 +92,7 @@ func (s *Server) CanHold() bool { return s.Lacks("LOCK TABLES") == "" }
 
 // Hold keeps the writers of some tables waiting while read runs, and tells it the position. Its context ends in time.
 //
-// It does not wait for open transactions, which may commit meanwhile. InnoDB tables are seen as at their first read.
+// For InnoDB that is no promise: transactions may commit meanwhile, and its tables are seen as at their first read.
 func (s *Server) Hold(ctx context.Context, tables []*stored.Table, read func(context.Context, binlog.Position) error) error {
 	if _, err := s.server.End(ctx); err != nil { // so that a KILL will need no login
 		return s.failed(err)
