@@ -44,6 +44,9 @@ const (
 		(9, NULL, NULL, NULL, NULL, NULL, NULL, 1e-45, NULL, 1.79769313486231e308, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL)`
 )
 
+// misspelt makes a table whose name is UTF-8 from a client that calls it latin1. A write to it changes a.
+const misspelt = "SET NAMES latin1 | CREATE TABLE `é` (n INT) | CREATE TRIGGER o AFTER INSERT ON `é` FOR EACH ROW UPDATE a SET id = 3"
+
 const childOfB = "CREATE TABLE child (n BIGINT, m INT, o INT, FOREIGN KEY (m) REFERENCES b (id)) ENGINE=InnoDB"
 
 const cascadingChildOfB = "CREATE TABLE child (n BIGINT, m INT, o INT, FOREIGN KEY (m) REFERENCES b (id) ON DELETE CASCADE) ENGINE=InnoDB"
@@ -233,6 +236,14 @@ var twinsCases = []twinsCase{
 		setup: "CREATE FUNCTION f() RETURNS INT BEGIN SET @x = 'it''s'; UPDATE a SET id = 3; RETURN LENGTH('it''s'); END"},
 	{name: "a trigger with an apostrophe that reaches neither", work: oneOfEach + asStatement + "INSERT INTO other VALUES ('x')",
 		setup: `CREATE TABLE other (s TEXT) | CREATE TRIGGER o BEFORE INSERT ON other FOR EACH ROW SET NEW.s = 'it\'s a'`},
+	{name: "a write through a table that latin1 spells otherwise", cause: "statement", mentions: []string{"copied w.a"}, setup: misspelt,
+		work: oneOfEach + asStatement + "SET NAMES latin1 | INSERT INTO `é` VALUES (1)"},
+	{name: "the same from a trigger", cause: "statement", mentions: []string{"copied w.a"}, work: oneOfEach + asStatement + "INSERT INTO other VALUES (1)",
+		setup: misspelt + " | CREATE TABLE other (n INT) | CREATE TRIGGER p AFTER INSERT ON other FOR EACH ROW INSERT INTO `é` VALUES (1)"},
+	{name: "a column that latin1 spells otherwise", setup: "SET NAMES latin1 | CREATE TABLE other (`é` INT)",
+		work: oneOfEach + asStatement + "SET NAMES latin1 | INSERT INTO other (`é`) VALUES (1)"},
+	{name: "a twin that is renamed in UTF-8", work: oneOfEach + " | RENAME TABLE a TO `é`, `é` TO a | FLUSH LOCAL TABLES"},
+	{name: "a twin that is renamed in latin1", work: oneOfEach + " | SET NAMES latin1 | RENAME TABLE a TO `é`, `é` TO a", cause: "statement", mentions: []string{"not ASCII"}},
 	{name: "a copy as a statement", setup: "CREATE TABLE other (" + noKey + ")",
 		work: "INSERT INTO a VALUES (5, 5)" + asStatement + "INSERT INTO other SELECT * FROM a | SET binlog_format = ROW | DELETE FROM a", cause: "statement"},
 	{name: "the same through a view that is swapped later", cause: "statement", mentions: []string{"w.near, which was dropped, renamed"},
@@ -290,6 +301,8 @@ var twinsCases = []twinsCase{
 	throughMerge("the same under a passing name", aIsAPart, "RENAME TABLE m TO gone | TRUNCATE gone | DROP TABLE gone"),
 	throughMerge("the same of a passing MERGE table", "", aIsAPart+" | CREATE TABLE n LIKE m | TRUNCATE n | DROP TABLE m, n"),
 	throughMerge("a MERGE table that becomes a copy of its parts", aIsAPart, "ALTER TABLE m ENGINE=MyISAM"),
+	{name: "TRUNCATE of a MERGE table that the replica cannot open", engine: "MyISAM", setup: aIsAPart, onReplica: "DROP TABLE old", cause: "table",
+		work: "INSERT INTO b VALUES (6, 6) | TRUNCATE m | DROP TABLE m | DELETE FROM b", mentions: []string{"cannot be opened"}},
 	{name: "TRUNCATE of a table like a twin", engine: "MyISAM", work: oneOfEach + " | CREATE TABLE other LIKE a | TRUNCATE other"},
 	{name: "a MERGE table that gains a twin", engine: "MyISAM", setup: aIsAPart,
 		work: "INSERT INTO b VALUES (6, 6) | ALTER TABLE m UNION=(a, b) | DELETE FROM m WHERE id = 6", cause: "table", mentions: []string{"MERGE table w.m"}},

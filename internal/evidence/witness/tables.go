@@ -21,7 +21,7 @@ func (q *inquiry) describe(ctx context.Context) error {
 			return err
 		}
 	}
-	q.writes, q.merges = 0, map[binlog.TableName][]binlog.TableName{}
+	q.writes, q.merges, q.hidden = 0, map[binlog.TableName][]binlog.TableName{}, map[binlog.TableName]*history.Obstacle{}
 	for _, twin := range q.trial.Twins {
 		if twin.Before != nil && !twin.Before.Merges() {
 			q.merges[twin.Life.Start] = nil
@@ -128,10 +128,13 @@ func (q *inquiry) followBulkChanges(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		const text = "a TRUNCATE or ALTER TABLE at %s may have emptied or copied %s, as a part of the MERGE table %s"
 		for _, twin := range twins {
 			if slices.ContainsFunc(slices.Concat(parts, change.Parts), twin.Life.WasCalled) {
-				twin.Blocked = cmp.Or(twin.Blocked, history.Because(history.DDL,
-					"a TRUNCATE or ALTER TABLE at %s may have emptied or copied %s, as a part of the MERGE table %s", change.At, twin.Name, change.Table))
+				twin.Blocked = cmp.Or(twin.Blocked, history.Because(history.DDL, text, change.At, twin.Name, change.Table))
+			}
+			if hidden := q.hidden[change.Table]; hidden != nil {
+				twin.Blocked = cmp.Or(twin.Blocked, history.Because(hidden.Cause, text+", if that is one: %s", change.At, twin.Name, change.Table, hidden))
 			}
 		}
 	}
@@ -209,9 +212,15 @@ func (q *inquiry) partsOf(ctx context.Context, name binlog.TableName) ([]binlog.
 		return parts, nil
 	}
 	q.merges[name] = nil
+	if name.Database == history.Unspelled || name.Name == history.Unspelled {
+		q.hidden[name] = history.Because(history.Statement, "its name is not ASCII, and was not sent as UTF-8")
+		return nil, nil
+	}
 	for _, server := range []*ask.Server{q.Replica, q.Primary} {
 		table, err := server.Describe(ctx, name)
-		if _, hidden := errors.AsType[*history.Obstacle](err); err != nil && !hidden {
+		if obstacle, hidden := errors.AsType[*history.Obstacle](err); hidden {
+			q.hidden[name] = obstacle
+		} else if err != nil {
 			return nil, err
 		}
 		if table == nil {

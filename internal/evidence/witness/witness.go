@@ -125,9 +125,10 @@ type inquiry struct {
 	trial   *trial.Trial
 	asked   time.Time // for the stretch's end
 	merges  map[binlog.TableName][]binlog.TableName
-	writes  int   // how many names of text writes have been followed
-	exact   bool  // the primary was read at a position that is beyond doubt
-	tooLong error // why it could not be read at all
+	hidden  map[binlog.TableName]*history.Obstacle // why the parts of a table, if any, are not known
+	writes  int                                    // how many names of text writes have been followed
+	exact   bool                                   // the primary was read at a position that is beyond doubt
+	tooLong error                                  // why it could not be read at all
 }
 
 // mayChange reports whether another look could settle more. Nothing may fit a snapshot that

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"binlogmend/internal/evidence/witness/history"
 	"binlogmend/internal/mysql/binlog"
@@ -21,8 +20,8 @@ type Reach struct {
 
 	server   *Server
 	pending  []binlog.TableName
-	listed   map[string][]string            // the tables and views of each database
-	routines map[binlog.TableName][]program // under history.Fold
+	listed   map[string][]string  // the tables and views of each database
+	routines map[string][]program // by database, in lower case
 }
 
 // Reach follows the names in writes through views, triggers, routines and MERGE tables.
@@ -57,10 +56,12 @@ func (r *Reach) add(name binlog.TableName, at binlog.Position) {
 }
 
 // addText takes in the names in the text of something that a write has reached.
-func (r *Reach) addText(owner binlog.TableName, text string, mode sqltext.Mode) {
+func (r *Reach) addText(owner binlog.TableName, text, sqlMode, charset string) {
+	mode := sqltext.ParseMode(sqlMode)
+	mode.Foreign = mode.Foreign || !sqltext.ASCII(text) && sqltext.HidesQuotes(charset)
 	tokens, _, err := sqltext.Scan(text, mode)
-	garbled := func(t sqltext.Token) bool { return !utf8.ValidString(t.Text) }
-	if err != nil || text == "" || slices.ContainsFunc(tokens, garbled) {
+	history.Unspell(tokens, strings.HasPrefix(charset, "utf8"))
+	if err != nil || text == "" {
 		r.Anything = cmp.Or(r.Anything, "the text behind "+owner.String()+" cannot be read")
 	}
 	for _, name := range history.Names(tokens, owner.Database) {
@@ -85,25 +86,30 @@ func (r *Reach) addProgram(ctx context.Context, owner binlog.TableName, p progra
 	if len(shown.Rows) > 0 && len(shown.Rows[0]) > textColumn {
 		text = shown.Rows[0][textColumn]
 	}
-	mode := sqltext.ParseMode(shown.Value(0, "sql_mode"))
-	mode.Foreign = mode.Foreign || !sqltext.ASCII(text) && sqltext.HidesQuotes(shown.Value(0, "character_set_client"))
-	r.addText(owner, text, mode)
+	r.addText(owner, text, shown.Value(0, "sql_mode"), shown.Value(0, "character_set_client"))
 	return nil
 }
 
 func (r *Reach) listRoutines(ctx context.Context) error {
 	found, err := r.server.query(ctx, "SELECT ROUTINE_SCHEMA, ROUTINE_NAME, ROUTINE_TYPE FROM information_schema.ROUTINES "+
 		"WHERE ROUTINE_SCHEMA <> 'sys' AND ROUTINE_TYPE IN ('FUNCTION', 'PROCEDURE', 'PACKAGE BODY')")
-	r.routines = map[binlog.TableName][]program{}
+	r.routines = map[string][]program{}
 	for _, row := range found.Rows {
-		name := binlog.TableName{Database: row[0], Name: row[1]}
-		r.routines[history.Fold(name)] = append(r.routines[history.Fold(name)], program{row[2], name})
+		database := strings.ToLower(row[0])
+		r.routines[database] = append(r.routines[database], program{row[2], binlog.TableName{Database: row[0], Name: row[1]}})
 	}
 	return err
 }
 
 func (r *Reach) follow(ctx context.Context, name binlog.TableName) error {
-	for _, routine := range r.routines[history.Fold(name)] {
+	if name.Database == history.Unspelled {
+		r.Anything = "it names a database that is not ASCII, in another character set than UTF-8"
+		return nil
+	}
+	for _, routine := range r.routines[strings.ToLower(name.Database)] {
+		if !history.MayMean(name.Name, routine.name.Name) {
+			continue
+		}
 		if err := r.addProgram(ctx, name, routine); err != nil {
 			return err
 		}
@@ -116,7 +122,11 @@ func (r *Reach) follow(ctx context.Context, name binlog.TableName) error {
 		r.listed[name.Database] = slices.Concat(found.Rows...)
 	}
 	for _, table := range r.listed[name.Database] {
-		if !strings.EqualFold(table, name.Name) {
+		if !history.MayMean(name.Name, table) {
+			continue
+		}
+		if name.Name == history.Unspelled {
+			r.add(binlog.TableName{Database: name.Database, Name: table}, r.Tables[history.Fold(name)])
 			continue
 		}
 		if err := r.followTable(ctx, binlog.TableName{Database: name.Database, Name: table}); err != nil {
@@ -138,10 +148,10 @@ func (r *Reach) followTable(ctx context.Context, name binlog.TableName) error {
 	case err != nil:
 		return err
 	case table == "":
-		r.addText(name, create.Value(0, "Create View"), sqltext.Mode{})
+		r.addText(name, create.Value(0, "Create View"), "", "utf8")
 		return nil
 	case strings.Contains(table, " UNION=("):
-		r.addText(name, table[strings.LastIndex(table, " UNION=("):], sqltext.Mode{})
+		r.addText(name, table[strings.LastIndex(table, " UNION=("):], "", "utf8")
 	}
 	pattern := strings.NewReplacer(`\`, "_", "%", "_").Replace(name.Name)
 	triggers, err := r.server.query(ctx, "SHOW TRIGGERS FROM "+binlog.QuoteName(name.Database)+" LIKE "+sqltext.Literal(pattern))

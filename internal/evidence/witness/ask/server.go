@@ -137,7 +137,7 @@ func isDenied(err error) bool {
 func (s *Server) Describe(ctx context.Context, name binlog.TableName) (*stored.Table, error) {
 	table, err := s.describe(ctx, name)
 	switch {
-	case isMissing(err):
+	case isMissing(err), wire.Code(err) == mysql.ER_VIEW_INVALID:
 		return nil, nil
 	case wire.Code(err) == mysql.ER_WRONG_MRG_TABLE:
 		return nil, history.Because(history.Table, "the MERGE table %s cannot be opened on the %s", name, s.role)

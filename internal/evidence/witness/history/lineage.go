@@ -59,12 +59,15 @@ func (s *Stretch) Lineage(foldCase bool) *Lineage {
 	for _, name := range s.Tracked() {
 		l.current(name)
 	}
-	var general *Obstacle
+	var general, unspelled *Obstacle
 	var referenced []binlog.TableName
 	for _, a := range s.alterations {
 		l.follow(&a)
 		if a.verb == obstructsAll {
 			general = cmp.Or(general, a.obstacle)
+		}
+		if a.verb == obstructsNonASCII {
+			unspelled = cmp.Or(unspelled, a.obstacle)
 		}
 		if a.verb == references {
 			referenced = append(referenced, a.names...)
@@ -73,6 +76,9 @@ func (s *Stretch) Lineage(foldCase bool) *Lineage {
 	parents := l.Bound(referenced)
 	for _, life := range l.lives {
 		life.Obstacle, life.Parent = cmp.Or(life.Obstacle, general), parents[life]
+		if slices.ContainsFunc(life.Names, mayBeUnspelled) {
+			life.Obstacle = cmp.Or(life.Obstacle, unspelled)
+		}
 	}
 	return l
 }

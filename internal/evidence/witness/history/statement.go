@@ -4,7 +4,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"binlogmend/internal/mysql/binlog"
 	"binlogmend/internal/mysql/sqltext"
@@ -14,9 +13,10 @@ import (
 type verb byte
 
 const (
-	obstructs    verb = iota // something that is not followed
-	obstructsAll             // to any table
-	reshapes                 // it obstructs, but brings no rows into an empty table
+	obstructs         verb = iota // something that is not followed
+	obstructsAll                  // to any table
+	obstructsNonASCII             // to any table whose name may be Unspelled
+	reshapes                      // it obstructs, but brings no rows into an empty table
 	creates
 	createsAnew // the table was surely not there
 	drops
@@ -39,6 +39,9 @@ type alteration struct {
 }
 
 func (a *alteration) mayTouch(table binlog.TableName) bool {
+	if a.verb == obstructsNonASCII {
+		return mayBeUnspelled(table)
+	}
 	return a.verb == obstructsAll || slices.ContainsFunc(a.names, func(name binlog.TableName) bool {
 		return Fold(name) == Fold(table) || a.verb == dropsDatabase && strings.EqualFold(name.Database, table.Database)
 	})
@@ -71,11 +74,13 @@ type statement struct {
 // AddQuery takes in a statement that was logged as text, and neither begins nor ends a transaction.
 func (s *Stretch) AddQuery(at binlog.Position, q binlog.Query) {
 	tokens, _, err := sqltext.Scan(string(q.Text), sqltext.ModeOf(q))
-	garbled := func(t sqltext.Token) bool { return !utf8.ValidString(t.Text) }
-	if err != nil || slices.ContainsFunc(tokens, garbled) && !s.allASCII() {
-		s.alter(alteration{verb: obstructsAll, at: at,
-			obstacle: Because(Statement, "the names in the statement at %s cannot be read, and it may have changed any table", at)})
+	const unreadable = "the names in the statement at %s cannot be read, and it may have changed any table"
+	if err != nil {
+		s.alter(alteration{verb: obstructsAll, at: at, obstacle: Because(Statement, unreadable, at)})
 		return
+	}
+	if Unspell(tokens, sqltext.InUTF8(q)) {
+		s.alter(alteration{verb: obstructsNonASCII, at: at, obstacle: Because(Statement, unreadable+" whose name is not ASCII", at)})
 	}
 	st, t := statement{s, at, string(q.Database), tokens}, tokens
 	switch {
@@ -98,15 +103,6 @@ var (
 	objects  = strings.Fields("TABLE TABLES INDEX TRIGGER FUNCTION PROCEDURE PACKAGE DATABASE SCHEMA VIEW EVENT USER ROLE SERVER SEQUENCE TABLESPACE LOGFILE")
 	number   = regexp.MustCompile(`^(\d+([eE]\d*)?|0x[[:xdigit:]]+|0b[01]+)$`)
 )
-
-func (s *Stretch) allASCII() bool {
-	for name := range s.tracked {
-		if !sqltext.ASCII(name.String()) {
-			return false
-		}
-	}
-	return true
-}
 
 // Names takes every name for a table's, and keywords too.
 func Names(t sqltext.Tokens, database string) (names []binlog.TableName) {
