@@ -29,7 +29,7 @@ func (g *rig) makeDataDir(p *proxy) (dir string, err error) {
 	return dir, os.Symlink(p.archive.path, filepath.Join(dir, "archive"))
 }
 
-// purgeArchived removes files that a replica needs, once the archives have them. That must stop none.
+// purgeArchived removes files that a replica needs, once the archives have them. That must stop none that could have gone on.
 func purgeArchived(ctx context.Context, g *rig, random *rand.Rand) error {
 	r, needed, release, err := g.holdBack(random)
 	defer release()
@@ -48,6 +48,7 @@ func purgeArchived(ctx context.Context, g *rig, random *rand.Rand) error {
 			return err
 		}
 	}
+	g.incidents.notePurge()
 	err = until(ctx, "the purge of "+needed.File, func() (bool, error) {
 		err := g.primary.Exec("PURGE BINARY LOGS TO '" + end.File + "'")
 		_, missing := os.Stat(filepath.Join(g.primary.DataDir, needed.File))

@@ -95,6 +95,7 @@ func tornEvent(f *logFile) *incident {
 		cause: "the primary's own 1236 at an event that its crash tore",
 		says:  []string{"binlog truncated in the middle of event"},
 		hits:  func(read binlog.Position) bool { return read.File == end.File },
+		torn:  true,
 		cure: func(ctx context.Context, r *replica) error {
 			if err := r.reach(ctx, end); err != nil {
 				return err
@@ -167,7 +168,7 @@ func purgeBinlogs(ctx context.Context, g *rig, random *rand.Rand) error {
 	kept := binlog.Position{File: filepath.Base(paths[len(paths)-1]), Offset: binlog.FirstOffset}
 	i := g.incidents.open(&incident{
 		cause: "the primary's own 1236 for a purged binlog",
-		says:  []string{"Could not find first log file name"},
+		says:  []string{fileIsPurged},
 		hits:  func(read binlog.Position) bool { return read.File < kept.File },
 		cure:  startSlave,
 	})

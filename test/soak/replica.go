@@ -15,7 +15,10 @@ import (
 	"binlogmend/test/testbed"
 )
 
-const detourMark = ".0-detour-"
+const (
+	detourMark   = ".0-detour-"
+	fileIsPurged = "Could not find first log file name"
+)
 
 // replica is a real server, and its way to the load balancer.
 type replica struct {
@@ -30,6 +33,7 @@ type incident struct {
 	hits  func(binlog.Position) bool // can a replica that has read this far meet it?
 	over  chan struct{}              // closed when the binlog is mended, or is as good as it gets
 	cure  func(context.Context, *replica) error
+	torn  bool // no archive holds the end of its file
 
 	stopped []*replica // each may stop over it once
 }
@@ -46,6 +50,17 @@ func (s *incidents) open(i *incident) *incident {
 	i.over = make(chan struct{})
 	s.list = append(s.list, i)
 	return i
+}
+
+// notePurge changes what a replica may hear at a torn event: the primary no longer has that file.
+func (s *incidents) notePurge() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, i := range s.list {
+		if i.torn {
+			i.says = append(i.says, fileIsPurged)
+		}
+	}
 }
 
 // explain finds the incident that makes a replica's error 1236 true, or gives nil.

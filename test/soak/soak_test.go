@@ -167,3 +167,23 @@ func TestAnIncidentExcusesOneStopWithItsOwnMessage(t *testing.T) {
 		}
 	}
 }
+
+func TestAPurgeExcusesOnlyAStopAtATornEvent(t *testing.T) {
+	purgedAt := func(file string) testbed.Status {
+		return testbed.Status{IOErrno: 1236, Read: binlog.Position{File: file, Offset: 500}, IOError: fileIsPurged}
+	}
+	var all incidents
+	all.open(tornEvent(&logFile{path: "mysql-bin.000007", whole: 500}))
+	all.open(badTableID.incident(binlog.Position{File: "mysql-bin.000006", Offset: 900}))
+	r := new(replica)
+	if all.explain(r, purgedAt("mysql-bin.000007")) != nil {
+		t.Error("excused before any purge")
+	}
+	all.notePurge()
+	if all.explain(r, purgedAt("mysql-bin.000006")) != nil {
+		t.Error("excused in a file that the archives hold whole")
+	}
+	if all.explain(r, purgedAt("mysql-bin.000007")) == nil {
+		t.Error("not excused in the torn file")
+	}
+}
