@@ -82,7 +82,7 @@ func (t *tap) findPlace(ctx context.Context) (*primary.Facts, error) {
 		return nil, errOtherHistory
 	case found.purgedTo != "":
 		a.folder.joinAfterStop(found.purgedTo)
-		if head := h.tail.view().head; head != startOf(found.purgedTo) {
+		if head := h.tail.view().head; head.File != found.purgedTo {
 			a.log.Warn("the primary has purged the file at which the archive ends", "archive", head.String(), "primary", found.purgedTo)
 		}
 		h.jump(startOf(found.purgedTo))
