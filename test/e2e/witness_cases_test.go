@@ -47,6 +47,16 @@ const (
 // misspelt makes a table whose name is UTF-8 from a client that calls it latin1. A write to it changes a.
 const misspelt = "SET NAMES latin1 | CREATE TABLE `é` (n INT) | CREATE TRIGGER o AFTER INSERT ON `é` FOR EACH ROW UPDATE a SET id = 3"
 
+// spelt is the same in UTF-8.
+const spelt = "CREATE TABLE `é` (n INT) | CREATE TRIGGER o AFTER INSERT ON `é` FOR EACH ROW UPDATE a SET id = 3"
+
+// calledAs has a function that changes a called by another name, in a write that is logged as a statement.
+func calledAs(own, written, charset string) twinsCase {
+	return twinsCase{name: fmt.Sprintf("the function %s called as %q", own, written), cause: "statement", mentions: []string{"copied w.a"},
+		setup: "CREATE TABLE other (n INT) | CREATE FUNCTION `" + own + "`() RETURNS INT BEGIN UPDATE a SET id = 3; RETURN 1; END",
+		work:  oneOfEach + asStatement + "SET NAMES " + charset + " | INSERT INTO other VALUES (`" + written + "`())"}
+}
+
 const childOfB = "CREATE TABLE child (n BIGINT, m INT, o INT, FOREIGN KEY (m) REFERENCES b (id)) ENGINE=InnoDB"
 
 const cascadingChildOfB = "CREATE TABLE child (n BIGINT, m INT, o INT, FOREIGN KEY (m) REFERENCES b (id) ON DELETE CASCADE) ENGINE=InnoDB"
@@ -240,6 +250,19 @@ var twinsCases = []twinsCase{
 		work: oneOfEach + asStatement + "SET NAMES latin1 | INSERT INTO `é` VALUES (1)"},
 	{name: "the same from a trigger", cause: "statement", mentions: []string{"copied w.a"}, work: oneOfEach + asStatement + "INSERT INTO other VALUES (1)",
 		setup: misspelt + " | CREATE TABLE other (n INT) | CREATE TRIGGER p AFTER INSERT ON other FOR EACH ROW INSERT INTO `é` VALUES (1)"},
+	{name: "the same through a view", cause: "statement", mentions: []string{"not ASCII"}, work: oneOfEach + asStatement + "INSERT INTO latin VALUES (1)",
+		setup: misspelt + " | CREATE VIEW latin AS SELECT * FROM `é` | GRANT SHOW VIEW ON w.latin TO " + testbed.User},
+	{name: "a write in latin1 to a table that is dropped in UTF-8", cause: "statement", mentions: []string{"which was dropped"}, setup: spelt,
+		work: oneOfEach + asStatement + "SET NAMES latin1 | INSERT INTO `\xe9` VALUES (1) | SET NAMES utf8 | DROP TABLE `é`"},
+	{name: "a write in UTF-8 to a table that is dropped in latin1", cause: "statement", mentions: []string{"which was dropped"}, setup: spelt,
+		work: oneOfEach + asStatement + "INSERT INTO `é` VALUES (1) | SET NAMES latin1 | DROP TABLE `\xe9`"},
+	{name: "a write to one table that is not ASCII, and a drop of another", setup: spelt + " | CREATE TABLE `ü` (n INT)",
+		work: oneOfEach + asStatement + "INSERT INTO `ü` VALUES (1) | DROP TABLE `é`"},
+	{name: "a write in swe7", cause: "statement", mentions: []string{"cannot be read"}, setup: strings.ReplaceAll(spelt, "é", "ä"),
+		work: oneOfEach + asStatement + "SET NAMES swe7 | INSERT INTO `{` VALUES (1)"},
+	calledAs("café", "cafe", "utf8"),
+	calledAs("cafe", "CAFÉ", "utf8"),
+	calledAs("cafe", "caf\xe9", "latin1"),
 	{name: "a column that latin1 spells otherwise", setup: "SET NAMES latin1 | CREATE TABLE other (`é` INT)",
 		work: oneOfEach + asStatement + "SET NAMES latin1 | INSERT INTO other (`é`) VALUES (1)"},
 	{name: "a twin that is renamed in UTF-8", work: oneOfEach + " | RENAME TABLE a TO `é`, `é` TO a | FLUSH LOCAL TABLES"},
@@ -300,6 +323,9 @@ var twinsCases = []twinsCase{
 	throughMerge("TRUNCATE of a MERGE table", aIsAPart, "TRUNCATE m"),
 	throughMerge("the same under a passing name", aIsAPart, "RENAME TABLE m TO gone | TRUNCATE gone | DROP TABLE gone"),
 	throughMerge("the same of a passing MERGE table", "", aIsAPart+" | CREATE TABLE n LIKE m | TRUNCATE n | DROP TABLE m, n"),
+	throughMerge("the same of one that is made in latin1", "",
+		"SET NAMES latin1 | CREATE TABLE `\xe9` (id INT PRIMARY KEY, v INT) ENGINE=MERGE UNION=(a) | SET NAMES utf8 | TRUNCATE `é` | DROP TABLE `é`"),
+	throughMerge("the same of one that is renamed in latin1", aIsAPart, "SET NAMES latin1 | RENAME TABLE m TO `\xe9` | SET NAMES utf8 | TRUNCATE `é` | DROP TABLE `é`"),
 	throughMerge("a MERGE table that becomes a copy of its parts", aIsAPart, "ALTER TABLE m ENGINE=MyISAM"),
 	{name: "TRUNCATE of a MERGE table that the replica cannot open", engine: "MyISAM", setup: aIsAPart, onReplica: "DROP TABLE old", cause: "table",
 		work: "INSERT INTO b VALUES (6, 6) | TRUNCATE m | DROP TABLE m | DELETE FROM b", mentions: []string{"cannot be opened"}},

@@ -156,7 +156,7 @@ func (b *body) mayCallWriter(r *Routines) bool {
 		return false
 	}
 	return b.reads || slices.ContainsFunc(b.functions, func(name string) bool {
-		return r.names[name] || !slices.Contains(builtIns, name)
+		return r.mayHaveFunction(name) || !slices.Contains(builtIns, name)
 	})
 }
 

@@ -2,9 +2,11 @@ package proof
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"binlogmend/internal/mysql/binlog"
+	"binlogmend/internal/mysql/sqltext"
 )
 
 // Schema is what was in force when a statement ran.
@@ -114,6 +116,7 @@ func (c Column) loggedExactly() bool {
 // without showing in its maps. The zero value is a server that has none.
 type Routines struct {
 	names                 map[string]bool // of the functions
+	accented              []string        // those of them that are not ASCII
 	functions, procedures traits
 }
 
@@ -137,7 +140,15 @@ func (r *Routines) AddFunction(name, body string) {
 		r.names = map[string]bool{}
 	}
 	r.names[strings.ToLower(name)] = true
+	if !sqltext.ASCII(name) {
+		r.accented = append(r.accented, name)
+	}
 	r.functions |= traitsOf(body)
+}
+
+// mayHaveFunction is given a name in lower case.
+func (r *Routines) mayHaveFunction(name string) bool {
+	return r.names[name] || slices.ContainsFunc(r.accented, func(own string) bool { return sqltext.MayBeOneRoutine(name, own) })
 }
 
 // AddProcedure takes in a stored procedure.

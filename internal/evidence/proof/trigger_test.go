@@ -65,6 +65,7 @@ func describe(b *body) string {
 	}
 	routines := &Routines{}
 	routines.AddFunction("Day", "BEGIN DELETE FROM a; RETURN 1; END") // it has a built-in's name
+	routines.AddFunction("Yéar", "RETURN 1")                          // and so has this one, to the server
 	for _, flag := range []struct {
 		name string
 		set  bool
@@ -135,6 +136,7 @@ var bodies = [][2]string{
 	// What may run a stored function.
 	{"INSERT a VALUES (f(1))", "insert d.a ?; calls"},
 	{"INSERT a VALUES (DAY (1))", "insert d.a ?; calls"},
+	{"INSERT a VALUES (YEAR (1))", "insert d.a ?; calls"},
 	{"INSERT a VALUES (d.abs(1))", "insert d.a ?; calls"},
 	{"INSERT a VALUES (`abs`(1))", "insert d.a ?; calls"},
 	{"INSERT a VALUES ((SELECT v FROM some_view))", "insert d.a ?; calls"},

@@ -2,16 +2,25 @@ package sqltext
 
 import (
 	"slices"
+	"strings"
 
 	"binlogmend/internal/mysql/binlog"
 )
 
 // ModeOf gives the one in which a statement was logged.
 func ModeOf(q binlog.Query) Mode {
-	hidesQuotes := []uint64{unknownCollation, 1, 84, 13, 88, 28, 87, 95, 96, 248, 249, 250} // those for which HidesQuotes holds
 	mode, collation := statusOf(q)
-	mode.Foreign = mode.Foreign || slices.Contains(hidesQuotes, collation) && !ASCII(string(q.Text))
+	if charset, tricky := trickyCharsets[collation]; tricky && Misleads(string(q.Text), charset) {
+		mode.Foreign = true
+	}
 	return mode
+}
+
+// trickyCharsets has, by collation, those in which text may mislead.
+var trickyCharsets = map[uint64]string{
+	1: "big5", 84: "big5", 13: "sjis", 88: "sjis", 28: "gbk", 87: "gbk", 95: "cp932", 96: "cp932",
+	248: "gb18030", 249: "gb18030", 250: "gb18030", 10: "swe7", 82: "swe7",
+	unknownCollation: "gbk", // as bad as any
 }
 
 // InUTF8 reports whether a statement's client said that it sends UTF-8. If not, the server has converted its names.
@@ -44,7 +53,13 @@ func statusOf(q binlog.Query) (mode Mode, collation uint64) {
 	return mode, unknownCollation
 }
 
-// HidesQuotes reports whether a character of a character set may end in the byte of \ or `.
-func HidesQuotes(charset string) bool {
-	return slices.Contains([]string{"big5", "sjis", "gbk", "cp932", "gb18030"}, charset)
+// Misleads reports whether text in a character set may have bytes that read as ASCII, and are not.
+func Misleads(text, charset string) bool {
+	switch charset {
+	case "big5", "sjis", "gbk", "cp932", "gb18030": // a character may end in the byte of \ or `
+		return !ASCII(text)
+	case "swe7": // it has letters in the place of these
+		return strings.ContainsAny(text, `@[\]^{|}~`)
+	}
+	return false
 }

@@ -40,7 +40,7 @@ func (s *Server) Reach(ctx context.Context, writes history.Writes) (*Reach, erro
 	}
 	err := r.listRoutines(ctx)
 	for n := 0; n < len(r.pending) && err == nil && r.Anything == ""; n++ {
-		if at, removed := writes.Removed[history.Fold(r.pending[n])]; removed {
+		if at, removed := writes.RemovedAt(r.pending[n]); removed {
 			r.Anything = "it may have used " + r.pending[n].String() + ", which was dropped, renamed or altered at " + at.String()
 			break
 		}
@@ -58,7 +58,7 @@ func (r *Reach) add(name binlog.TableName, at binlog.Position) {
 // addText takes in the names in the text of something that a write has reached.
 func (r *Reach) addText(owner binlog.TableName, text, sqlMode, charset string) {
 	mode := sqltext.ParseMode(sqlMode)
-	mode.Foreign = mode.Foreign || !sqltext.ASCII(text) && sqltext.HidesQuotes(charset)
+	mode.Foreign = mode.Foreign || sqltext.Misleads(text, charset)
 	tokens, _, err := sqltext.Scan(text, mode)
 	history.Unspell(tokens, strings.HasPrefix(charset, "utf8"))
 	if err != nil || text == "" {
@@ -103,11 +103,11 @@ func (r *Reach) listRoutines(ctx context.Context) error {
 
 func (r *Reach) follow(ctx context.Context, name binlog.TableName) error {
 	if name.Database == history.Unspelled {
-		r.Anything = "it names a database that is not ASCII, in another character set than UTF-8"
+		r.Anything = "it qualifies a name with one that is not ASCII, in another character set than UTF-8"
 		return nil
 	}
 	for _, routine := range r.routines[strings.ToLower(name.Database)] {
-		if !history.MayMean(name.Name, routine.name.Name) {
+		if name.Name != history.Unspelled && !sqltext.MayBeOneRoutine(name.Name, routine.name.Name) {
 			continue
 		}
 		if err := r.addProgram(ctx, name, routine); err != nil {
@@ -148,7 +148,7 @@ func (r *Reach) followTable(ctx context.Context, name binlog.TableName) error {
 	case err != nil:
 		return err
 	case table == "":
-		r.addText(name, create.Value(0, "Create View"), "", "utf8")
+		r.addText(name, create.Value(0, "Create View"), "", create.Value(0, "character_set_client"))
 		return nil
 	case strings.Contains(table, " UNION=("):
 		r.addText(name, table[strings.LastIndex(table, " UNION=("):], "", "utf8")

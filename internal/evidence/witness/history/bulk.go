@@ -61,16 +61,24 @@ func (s *Stretch) BulkChanges() (changes []BulkChange) {
 	add := func(at binlog.Position, table binlog.TableName) {
 		if !seen[table] {
 			seen[table] = true
-			changes = append(changes, BulkChange{at, table, s.bulk.unions[Fold(table)]})
+			changes = append(changes, BulkChange{at, table, listedFor(s.bulk.unions, table)})
 		}
 	}
 	for _, table := range slices.SortedFunc(maps.Keys(s.bulk.tables), CompareNames) {
 		add(s.bulk.tables[table], table)
 	}
 	for n := 0; n < len(changes); n++ {
-		for _, origin := range s.bulk.origins[Fold(changes[n].Table)] {
+		for _, origin := range listedFor(s.bulk.origins, changes[n].Table) {
 			add(changes[n].At, origin)
 		}
 	}
 	return changes
+}
+
+// listedFor joins the lists of all spellings of a table's name.
+func listedFor(lists map[binlog.TableName][]binlog.TableName, table binlog.TableName) (names []binlog.TableName) {
+	for _, key := range keysFor(lists, table) {
+		names = append(names, lists[key]...)
+	}
+	return names
 }

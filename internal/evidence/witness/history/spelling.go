@@ -1,6 +1,7 @@
 package history
 
 import (
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -28,3 +29,21 @@ func MayMean(written, own string) bool {
 }
 
 func mayBeUnspelled(name binlog.TableName) bool { return !sqltext.ASCII(name.Database + name.Name) }
+
+// keysFor picks, from a map whose keys are under Fold, those that may be the same table's as a name.
+func keysFor[V any](byName map[binlog.TableName]V, name binlog.TableName) (keys []binlog.TableName) {
+	if !mayBeUnspelled(name) {
+		if _, found := byName[Fold(name)]; found {
+			keys = append(keys, Fold(name))
+		}
+		return keys
+	}
+	alike := func(a, b string) bool { return MayMean(a, b) || MayMean(b, a) }
+	for key := range byName {
+		if alike(key.Database, name.Database) && alike(key.Name, name.Name) {
+			keys = append(keys, key)
+		}
+	}
+	slices.SortFunc(keys, CompareNames)
+	return keys
+}

@@ -63,6 +63,15 @@ type Writes struct {
 	Removed map[binlog.TableName]binlog.Position
 }
 
+// RemovedAt looks a name up in Removed, under any spelling.
+func (w Writes) RemovedAt(name binlog.TableName) (at binlog.Position, removed bool) {
+	keys := keysFor(w.Removed, name)
+	if len(keys) == 0 {
+		return binlog.Position{}, false
+	}
+	return w.Removed[keys[0]], true
+}
+
 // statement is a Query being taken apart.
 type statement struct {
 	*Stretch
