@@ -25,6 +25,9 @@ type twinsLoad struct {
 
 const hotCounters = "INSERT INTO a VALUES (1, 0), (2, 0), (3, 0) | INSERT INTO b SELECT * FROM a"
 
+const innoDBTwins = " | CREATE TABLE c (id INT PRIMARY KEY, v INT) ENGINE=InnoDB | CREATE TABLE d LIKE c | " +
+	"INSERT INTO c VALUES (1, 0), (2, 0) | INSERT INTO d SELECT * FROM c"
+
 func startTwinsLoad(t testing.TB, primary *testbed.Server, perSecond int) *twinsLoad {
 	const writers = 3
 	l := new(twinsLoad)
@@ -115,8 +118,7 @@ func TestHoldingWritersWaitsForNoOpenTransaction(t *testing.T) {
 	eachFlavorOf(t, []testbed.Flavor{testbed.MariaDB, testbed.Legacy}, func(t *testing.T, f testbed.Flavor) {
 		r := newTwinsRig(t, f, "1m")
 		r.primary.MustExec(t, "GRANT LOCK TABLES ON *.* TO repl@'%'")
-		r.begin(t, twinsCase{engine: "MyISAM", setup: hotCounters +
-			" | CREATE TABLE c (id INT PRIMARY KEY, v INT) ENGINE=InnoDB | CREATE TABLE d LIKE c | INSERT INTO c VALUES (1, 0), (2, 0) | INSERT INTO d SELECT * FROM c"})
+		r.begin(t, twinsCase{engine: "MyISAM", setup: hotCounters + innoDBTwins})
 		runInW(t, r.primary, testbed.Entangle("c", "d")...)
 		open, err := r.primary.Session()
 		testbed.Must(t, err)
@@ -139,6 +141,34 @@ func TestHoldingWritersWaitsForNoOpenTransaction(t *testing.T) {
 		testbed.Must(t, open.Exec("COMMIT"))
 		r.mustMatch(t)
 	})
+}
+
+// While one write statement runs on an InnoDB table, 5.1 lets all others pass a waiting lock.
+func TestHotInnoDBTwinsAreSettledThoughNoLockHoldsTheirWriters(t *testing.T) {
+	t.Parallel()
+	r := newTwinsRig(t, testbed.Legacy, "30s")
+	r.primary.MustExec(t, "GRANT LOCK TABLES ON *.* TO repl@'%'")
+	r.begin(t, twinsCase{engine: "MyISAM", setup: hotCounters + innoDBTwins})
+	runInW(t, r.primary, testbed.Entangle("c", "d")...)
+	var slow sync.WaitGroup
+	for _, table := range []string{"c", "d"} {
+		session, err := r.primary.Session()
+		testbed.Must(t, err)
+		defer session.Close()
+		slow.Go(func() { _ = session.Exec("UPDATE w." + table + " SET v = SLEEP(600) WHERE id = 2") }) // until it is killed
+	}
+	const sleepers = "SELECT ID FROM information_schema.PROCESSLIST WHERE STATE = 'User sleep'"
+	testbed.Eventually(t, "two slow statements", func() bool { return len(r.primary.MustQuery(t, sleepers).Rows) == 2 })
+
+	load := startTwinsLoad(t, r.primary, 100)
+	const count = " SET v = v + 1 WHERE id = 1"
+	mustPassTheEndBeside(t, r, load, "UPDATE w.c"+count, "UPDATE w.c"+count, "UPDATE w.d"+count)
+	load.stop()
+	for _, sleeper := range r.primary.MustQuery(t, sleepers).Rows {
+		r.primary.MustExec(t, "KILL QUERY "+sleeper[0])
+	}
+	slow.Wait()
+	r.mustMatch(t)
 }
 
 // MyISAM rows of an open transaction can be seen before they are logged, and then fit no reading.

@@ -135,42 +135,48 @@ func (q *inquiry) checkNoDDL(ctx context.Context) error {
 }
 
 func (q *inquiry) readLive(ctx context.Context, tables []*stored.Table) error {
-	const holds = 3
+	const patientHolds = 2
 	if err := q.awaitCommits(ctx); err != nil {
 		return err
 	}
+	visible := q.stretch.To
 	err := q.countAfter(ctx)
 	if errors.Is(err, ask.ErrBusy) {
 		q.tooLong, err = err, nil
 	}
-	if err := errors.Join(err, q.catchUp(ctx)); err != nil {
+	if err := errors.Join(err, q.catchUp(ctx)); err != nil || !q.shouldHold() {
 		return err
 	}
-	for try := 0; try < holds && q.tooLong == nil && q.Primary.CanHold() && q.needsHold(); try++ {
-		if try > 0 { // the writers that have waited go first
-			ask.Pause(ctx, time.Second)
-			if err := q.advanceToEnd(ctx); err != nil {
-				return err
-			}
+
+	// A quick hold sees InnoDB as a snapshot does. That does for all rows but those that move between twins.
+	if err := q.hold(ctx, q.worthHolding(tables), q.countAtOnce); err != nil {
+		return err
+	}
+	q.trial.MayLack(visible)
+
+	for try := 0; try < patientHolds && q.shouldHold(); try++ {
+		ask.Pause(ctx, time.Second) // the writers that have waited go first
+		if err := q.advanceToEnd(ctx); err != nil {
+			return err
 		}
-		if err := q.hold(ctx, q.worthHolding(tables, try > 0)); err != nil {
+		if err := q.hold(ctx, q.worthHolding(tables), q.countAfterCommits); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// worthHolding leaves out the InnoDB tables of which all is known. As they take a longer hold, the first try leaves out all.
-func (q *inquiry) worthHolding(tables []*stored.Table, withInnoDB bool) []*stored.Table {
+// worthHolding leaves out the InnoDB tables of which all is known.
+func (q *inquiry) worthHolding(tables []*stored.Table) []*stored.Table {
 	questions := q.trial.After()
 	return slices.DeleteFunc(slices.Clone(tables), func(table *stored.Table) bool {
 		inQuestion := slices.ContainsFunc(questions, func(open stored.Question) bool { return open.Table == table })
-		return table.Transactional() && (!withInnoDB || !inQuestion)
+		return table.Transactional() && !inQuestion
 	})
 }
 
-// hold reads some tables under a lock, as far as its time allows.
-func (q *inquiry) hold(ctx context.Context, tables []*stored.Table) error {
+// hold counts in some tables under a lock, as far as its time allows.
+func (q *inquiry) hold(ctx context.Context, tables []*stored.Table, count func(context.Context, []*stored.Table) error) error {
 	if len(tables) == 0 {
 		return nil
 	}
@@ -178,10 +184,7 @@ func (q *inquiry) hold(ctx context.Context, tables []*stored.Table) error {
 		if err := q.advance(ctx, at); err != nil {
 			return err
 		}
-		if slices.ContainsFunc(tables, (*stored.Table).Transactional) {
-			return q.countBesideCommits(ctx, tables)
-		}
-		return q.countIn(ctx, tables)
+		return count(ctx, tables)
 	})
 	if errors.Is(err, ask.ErrBusy) && !errors.Is(err, errNews) {
 		return q.catchUp(ctx) // it may have read rows that were committed after the stretch's end
@@ -189,21 +192,20 @@ func (q *inquiry) hold(ctx context.Context, tables []*stored.Table) error {
 	return err
 }
 
-// countBesideCommits is for InnoDB, where open transactions still commit under the lock. It gives
-// them a moment for that, waits until all that is logged can be seen, and afterwards looks for more.
-func (q *inquiry) countBesideCommits(ctx context.Context, tables []*stored.Table) error {
-	ask.Pause(ctx, commitTime/2)
-	if err := q.advanceToEnd(ctx); err != nil {
-		return err
+// countAfterCommits gives open transactions a moment to commit, and waits until all that is logged can be seen.
+func (q *inquiry) countAfterCommits(ctx context.Context, tables []*stored.Table) error {
+	if slices.ContainsFunc(tables, (*stored.Table).Transactional) {
+		ask.Pause(ctx, commitTime/2)
+		if err := q.advanceToEnd(ctx); err != nil {
+			return err
+		}
+		ask.Pause(ctx, commitTime)
 	}
-	ask.Pause(ctx, commitTime)
-	if err := q.countIn(ctx, tables); err != nil {
-		return err
-	}
-	return q.advanceToEnd(ctx)
+	return q.countAtOnce(ctx, tables)
 }
 
-func (q *inquiry) countIn(ctx context.Context, tables []*stored.Table) error {
+// countAtOnce looks at the log afterwards, since the lock does not keep InnoDB from committing.
+func (q *inquiry) countAtOnce(ctx context.Context, tables []*stored.Table) error {
 	for _, question := range q.trial.After() {
 		if !slices.Contains(tables, question.Table) {
 			continue
@@ -212,11 +214,17 @@ func (q *inquiry) countIn(ctx context.Context, tables []*stored.Table) error {
 			return err
 		}
 	}
-	return nil
+	if !slices.ContainsFunc(tables, (*stored.Table).Transactional) {
+		return nil
+	}
+	return q.advanceToEnd(ctx)
 }
 
-// needsHold spares the writers at the first look, if only statements past the goal would gain.
-func (q *inquiry) needsHold() bool {
+// shouldHold spares the writers at the first look, if only statements past the goal would gain.
+func (q *inquiry) shouldHold() bool {
+	if q.tooLong != nil || !q.Primary.CanHold() {
+		return false
+	}
 	if q.looked == 0 {
 		return q.trial.Lacks(q.goal)
 	}

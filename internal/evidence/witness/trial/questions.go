@@ -94,6 +94,15 @@ type tail struct {
 	transaction *history.Transaction
 	blind       bool
 	steps       []int
+
+	lagging []*Twin // whose rows are seen only after they are logged
+	prompt  bool    // it also has a twin whose rows are seen at once, as in MyISAM
+}
+
+// mayHideLack reports whether some reading could fit a view that lacks some of these changes. Beside
+// a prompt twin, the changes to two others may cancel out though those to all do not.
+func (t *tail) mayHideLack() bool {
+	return len(t.lagging) > 0 && (t.blind || t.balance == 0 || t.prompt && len(t.lagging) > 1)
 }
 
 // MayLack takes back the answers of a snapshot that may lack the transactions
@@ -122,7 +131,7 @@ func (t *Trial) MayLack(since binlog.Position) {
 		}
 	}
 	for _, group := range tails {
-		if group.blind || group.balance == 0 {
+		if group.mayHideLack() {
 			t.forget(group.steps)
 		}
 	}
@@ -136,6 +145,11 @@ func (t *Trial) prepend(group *tail, e *history.Event, piece reading.Graph, step
 		twin := t.twinOf(e, row)
 		group.blind = group.blind || twin == nil || twin.After == nil || twin.trouble() != nil && twin.trouble().Cause != history.ForeignKey ||
 			!twin.Testifies() || len(twin.Life.Added) > 0
+		if twin != nil && twin.After != nil && !twin.After.Transactional() {
+			group.prompt = true
+		} else if !slices.Contains(group.lagging, twin) {
+			group.lagging = append(group.lagging, twin)
+		}
 		if row.Start == at && e.Rollback == nil {
 			group.balance, at = group.balance+balance(e, row), row.End
 		}

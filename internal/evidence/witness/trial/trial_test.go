@@ -118,6 +118,15 @@ func TestASnapshotThatMayLackAMoveProvesNothing(t *testing.T) {
 	mustDecide(t, trial, "b, a, busy")
 }
 
+func TestMyISAMRowsAreNeverLacking(t *testing.T) {
+	trial := newScript().log(binlog.Insert, 2).log(binlog.Delete, 1).log(binlog.Insert, 1).begin("a1", "a1 b2")
+	for _, twin := range trial.Twins {
+		twin.After.Engine = "myisam"
+	}
+	trial.MayLack(at(0))
+	mustDecide(t, trial, "b, a, a")
+}
+
 func TestLaterChangesMakeAnswersUnknown(t *testing.T) {
 	s := newScript().log(binlog.Insert, 1).log(binlog.Insert, 2)
 	trial := s.begin("", "a1 b2")
