@@ -88,6 +88,7 @@ func (p *Proxy) Serve(ctx context.Context, replicas, http net.Listener) error {
 	group.Go(func() error { p.healer.Run(ctx); return nil })
 	group.Go(func() error { p.poll(ctx, http != nil); return nil })
 	group.Go(func() error { p.watch(ctx); return nil })
+	group.Go(func() error { p.watchPausedWitness(ctx); return nil })
 	group.Go(func() error { p.runArchive(ctx); return nil })
 	if http != nil {
 		group.Go(func() error { return monitor.Serve(ctx, http, view{p}, p.log) })

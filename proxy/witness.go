@@ -42,6 +42,7 @@ type witnessDesk struct {
 	held             map[*stop.Error]time.Time
 	rounds, failures uint64
 	lastError        string
+	paused           bool // its SQL thread, when last seen
 }
 
 // awaitWitness holds a stream at a stop for twins. It gives nil when the
@@ -132,8 +133,8 @@ func (p *Proxy) isDecided(ctx context.Context, cause *stop.Error) bool {
 
 var errNotOurs = errors.New("is not reading from this proxy, and only the one that it reads from may decide")
 
-// round settles and records from where the witness stands to the primary's end.
-func (p *Proxy) round(ctx context.Context, cause *stop.Error) (*witness.Findings, error) {
+// openWitness connects to the one in the present config. It is for the holder of the turn.
+func (p *Proxy) openWitness(ctx context.Context) error {
 	desk := &p.witness
 	if login := p.config.Load().Witness; login != nil && login != desk.login {
 		desk.hangUp()
@@ -141,9 +142,15 @@ func (p *Proxy) round(ctx context.Context, cause *stop.Error) (*witness.Findings
 		desk.witnesses, desk.release = p.setup.Witnesses(setup.WitnessTarget(login), nil)
 	}
 	if desk.witnesses == nil {
-		return nil, errors.New("the config has no witness any more")
+		return errors.New("the config has no witness any more")
 	}
-	if err := desk.witnesses.Replica.Open(ctx); err != nil {
+	return desk.witnesses.Replica.Open(ctx)
+}
+
+// round settles and records from where the witness stands to the primary's end.
+func (p *Proxy) round(ctx context.Context, cause *stop.Error) (*witness.Findings, error) {
+	desk := &p.witness
+	if err := p.openWitness(ctx); err != nil {
 		return nil, err
 	}
 	if id := desk.witnesses.Replica.ID; !p.serves(id) {
@@ -155,6 +162,7 @@ func (p *Proxy) round(ctx context.Context, cause *stop.Error) (*witness.Findings
 	if err != nil {
 		return nil, err
 	}
+	p.notePaused(findings.Paused)
 	if len(findings.Decisions) > 0 {
 		err = p.setup.Decisions.Record(ctx, findings.Decisions)
 	}
@@ -193,6 +201,9 @@ func (p *Proxy) outcome(ctx context.Context, f *witness.Findings, cause *stop.Er
 			return false, fmt.Errorf("%w, unless a transaction that wrote them is still open there", v.Obstacle)
 		}
 		p.reportDrift(ctx, slog.LevelError, "the witness has drifted from the primary", f)
+		if f.Paused && v.Obstacle.Cause != history.Drift {
+			return true, fmt.Errorf("%w; its SQL thread is stopped at %s, and START SLAVE there may bring it past that", v.Obstacle, f.From)
+		}
 		return true, v.Obstacle
 	}
 	return false, nil
@@ -214,7 +225,7 @@ func (p *Proxy) witnessStatus() *monitor.Witness {
 	}
 	desk.mu.Lock()
 	defer desk.mu.Unlock()
-	status := &monitor.Witness{Address: login.Address, Rounds: desk.rounds, Failures: desk.failures, LastError: desk.lastError}
+	status := &monitor.Witness{Address: login.Address, Rounds: desk.rounds, Failures: desk.failures, LastError: desk.lastError, Paused: desk.paused}
 	for _, since := range desk.held {
 		status.WaitingSeconds = max(status.WaitingSeconds, time.Since(since).Seconds())
 	}

@@ -64,6 +64,13 @@ groups:
         annotations:
           summary: "The witness could not settle twins. `binlogmend status` says why."
 
+      - alert: BinlogmendWitnessPaused
+        expr: binlogmend_witness_paused == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The witness's SQL thread is stopped. Run START SLAVE there."
+
       - alert: BinlogmendArchiveFails
         expr: binlogmend_archive_up == 0
         for: 2m

@@ -20,6 +20,7 @@ tests:
       - {series: 'binlogmend_archive_up{job="binlogmend", instance="b"}', values: 1x10 0 1x80}
       - {series: 'binlogmend_archive_histories_set_aside{job="binlogmend", instance="b"}', values: 0x90}
       - {series: 'binlogmend_witness_failures_total{job="binlogmend", instance="b"}', values: 2x90}
+      - {series: 'binlogmend_witness_paused{job="binlogmend", instance="b"}', values: 1x10 0x80}
       - {series: 'binlogmend_failed_heals_total{job="binlogmend", instance="b"}', values: 0 1x90}
     promql_expr_test:
       - {expr: 'max_over_time(ALERTS{alertstate="firing"}[90m])', eval_time: 90m, exp_samples: []}
@@ -41,6 +42,7 @@ tests:
       - {series: 'binlogmend_archive_up{job="binlogmend", instance="b"}', values: 0x90}
       - {series: 'binlogmend_archive_histories_set_aside{job="binlogmend", instance="b"}', values: 1x90}
       - {series: 'binlogmend_witness_failures_total{job="binlogmend", instance="b"}', values: 0+1x90}
+      - {series: 'binlogmend_witness_paused{job="binlogmend", instance="b"}', values: 1x90}
       - {series: 'binlogmend_failed_heals_total{job="binlogmend", instance="b"}', values: 0+1x90}
     promql_expr_test:
       - expr: count by (alertname, server_id) (ALERTS{alertstate="firing"})
@@ -53,6 +55,7 @@ tests:
           - {labels: '{alertname="BinlogmendReplicaWaits", server_id="3"}', value: 1}
           - {labels: '{alertname="BinlogmendReplicaGone", server_id="4"}', value: 1}
           - {labels: '{alertname="BinlogmendWitnessFails"}', value: 1}
+          - {labels: '{alertname="BinlogmendWitnessPaused"}', value: 1}
           - {labels: '{alertname="BinlogmendArchiveFails"}', value: 1}
           - {labels: '{alertname="BinlogmendHistorySetAside"}', value: 1}
           - {labels: '{alertname="BinlogmendHealFails"}', value: 1}

@@ -45,6 +45,7 @@ var (
 
 	decisions       = gauge("decisions", "Decisions stored under data_dir.", "kind")
 	witnessWaiting  = gauge("witness_waiting_seconds", "For how long the stream has been held for the witness.")
+	witnessPaused   = gauge("witness_paused", "1 if the witness was asked with its SQL thread stopped, and that has not been started since.")
 	witnessRounds   = counter("witness_rounds", "Times that the witness was asked.")
 	witnessFailures = counter("witness_failures", "Times that the witness could not settle twins.")
 
@@ -132,6 +133,7 @@ func (s samples) addTotals(t Totals) {
 
 func (s samples) addWitness(w *Witness) {
 	s.add(witnessWaiting, w.WaitingSeconds)
+	s.add(witnessPaused, oneIf(w.Paused))
 	s.add(witnessRounds, float64(w.Rounds))
 	s.add(witnessFailures, float64(w.Failures))
 }

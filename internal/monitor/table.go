@@ -98,6 +98,7 @@ func (t table) storage(s Status) {
 	if w := s.Witness; w != nil {
 		t.row("Witness", fmt.Sprintf("%s, %d rounds, %d failed", w.Address, w.Rounds, w.Failures))
 		t.noteIf(w.WaitingSeconds >= 1, fmt.Sprintf("the stream has been held for it for %.0f s", w.WaitingSeconds))
+		t.noteIf(w.Paused, "its SQL thread is stopped")
 		t.noteIf(w.LastError != "", "last error: "+w.LastError)
 	}
 	if a := s.Archive; a != nil {

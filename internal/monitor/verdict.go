@@ -155,13 +155,19 @@ func (s Status) archiveTrouble() []Finding {
 }
 
 func (s Status) witnessTrouble() []Finding {
-	if s.Witness == nil || s.Witness.LastError == "" {
-		return nil
+	switch w := s.Witness; {
+	case w != nil && w.LastError != "":
+		return []Finding{{
+			Level: Warning, Sentence: "The witness " + w.Address + " could not settle the last twins.",
+			Detail: w.LastError, Command: s.command("check"),
+		}}
+	case w != nil && w.Paused:
+		return []Finding{{
+			Level: Warning, Sentence: "The SQL thread of the witness " + w.Address + " is stopped.",
+			Advice: "Run START SLAVE there. The further behind it stands, the likelier twins are to stop the replicas.",
+		}}
 	}
-	return []Finding{{
-		Level: Warning, Sentence: "The witness " + s.Witness.Address + " could not settle the last twins.",
-		Detail: s.Witness.LastError, Command: s.command("check"),
-	}}
+	return nil
 }
 
 func (s Status) goneReplicas() []Finding {

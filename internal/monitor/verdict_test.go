@@ -69,6 +69,7 @@ func TestVerdicts(t *testing.T) {
 		{func(s *Status) { s.Replicas[0].Waiting = "dumps" }, Warning, "limits.dumps.", ""},
 		{func(s *Status) { s.Archive = &Archive{Error: "no space"} }, Warning, "The archive has a fault.", check},
 		{func(s *Status) { s.Witness = &Witness{Address: "db2:3306", LastError: "denied"} }, Warning, "The witness db2:3306 could not settle the last twins.", check},
+		{func(s *Status) { s.Witness = &Witness{Address: "db2:3306", Paused: true} }, Warning, "The SQL thread of the witness db2:3306 is stopped.", ""},
 		{func(s *Status) { s.Replicas[0].State, s.Replicas[0].LagSeconds = Gone, 900 }, Warning, "Replica 2 on 10.0.0.2 is gone from this proxy.", doctor},
 		{func(s *Status) { s.Replicas[0].LagSeconds = 60 }, Warning, "is more than a minute behind.", ""},
 	} {

@@ -231,6 +231,40 @@ func TestWhatKeepsAWitnessFromSettling(t *testing.T) {
 	})
 }
 
+func TestAWitnessWhoseSQLThreadIsStoppedIsShown(t *testing.T) {
+	t.Parallel()
+	r := newTwinsRig(t, testbed.MariaDB, "1m")
+	testbed.Must(t, r.proxy.Stop())
+	testbed.Must(t, r.proxy.WriteConfig(r.config+"http: {listen: '"+testbed.FreeAddress()+"'}\n"))
+	testbed.Must(t, r.proxy.Start())
+	shows := func(command, text string) bool {
+		return strings.Contains(testbed.Run(t, command, "--config", r.proxy.ConfigPath).Stdout, text)
+	}
+	const stopped = "its SQL thread is stopped"
+	r.begin(t, twinsCase{})
+	r.replica.MustExec(t, "STOP SLAVE SQL_THREAD")
+	if !shows("check", stopped) {
+		t.Error("check does not warn")
+	}
+	runInW(t, r.primary, oneOfEach)
+	end := r.primary.MustPosition(t)
+	awaitStatus(t, r.replica, "the twins to be sent", func(s testbed.Status) bool { return s.Read == end })
+	if !shows("status", stopped) {
+		t.Error("status does not warn")
+	}
+	r.replica.MustExec(t, "START SLAVE")
+	testbed.Eventually(t, "all to be well", func() bool { return shows("status", "All is well") })
+
+	r.replica.MustExec(t, "STOP SLAVE SQL_THREAD")
+	runInW(t, r.primary, "TRUNCATE a | TRUNCATE b", oneOfEach)
+	await1236(t, r.replica)
+	testbed.Eventually(t, "the stop's reason", func() bool { return strings.Contains(r.proxy.Log(), stopped+" at "+end.String()) })
+	r.replica.MustExec(t, "START SLAVE SQL_THREAD")
+	awaitStatus(t, r.replica, "the relay log to be applied", func(s testbed.Status) bool { return s.Executed == s.Read })
+	r.replica.MustExec(t, "START SLAVE")
+	r.mustMatch(t)
+}
+
 // Nothing is sent until its decision is on the disk.
 func TestWitnessWaitsForItsFolder(t *testing.T) {
 	t.Parallel()

@@ -55,6 +55,8 @@ type Findings struct {
 	Stops     []*stop.Error      // that are not for twins
 	// Unsure is set if Drift may be rows that the primary has yet to log, or has logged and yet to show.
 	Unsure bool
+	// Paused is set if the replica's SQL thread is stopped.
+	Paused bool
 }
 
 // Left gives the verdicts of the statements that are not settled.
@@ -144,7 +146,7 @@ func (q *inquiry) look(ctx context.Context) (*Findings, error) {
 		return nil, err
 	}
 	if len(q.stretch.Doubts) == 0 {
-		return &Findings{From: q.stretch.From, To: q.stretch.To, Stops: q.stretch.Stops}, nil
+		return &Findings{From: q.stretch.From, To: q.stretch.To, Stops: q.stretch.Stops, Paused: !q.status.Applying}, nil
 	}
 	for _, step := range []func(context.Context) error{q.checkRest, q.describe, q.askPrimary, q.askReplica} {
 		if err := step(ctx); err != nil {
@@ -155,7 +157,7 @@ func (q *inquiry) look(ctx context.Context) (*Findings, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &Findings{From: q.stretch.From, To: q.stretch.To, Drift: result.Drift, Stops: q.stretch.Stops, Unsure: !q.exact}
+	f := &Findings{From: q.stretch.From, To: q.stretch.To, Drift: result.Drift, Stops: q.stretch.Stops, Unsure: !q.exact, Paused: !q.status.Applying}
 	f.Decisions = result.Decisions(fmt.Sprintf("the rows of %s at %s, and the primary's at %s", q.Name, f.From, f.To))
 	f.Verdicts = slices.DeleteFunc(result.Verdicts, func(v trial.Verdict) bool { return v.Obstacle != nil && v.At.Compare(q.goal) >= 0 })
 	q.explainBusy(f)
