@@ -34,6 +34,7 @@ type Trial struct {
 	index      index
 	eventSteps []int32 // the first step of each event that has been taken in
 	doubts     int     // how many have been taken in
+	keptTails  [][]int // the steps of each tail whose answers MayLack has let stand
 
 	record stored.Record
 	form   []byte
@@ -117,6 +118,7 @@ func (t *Trial) Extend() bool {
 	}
 	t.doubts = len(t.stretch.Doubts)
 	t.addEvents()
+	t.forgetPartialTails()
 	return true
 }
 

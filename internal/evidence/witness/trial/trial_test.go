@@ -33,12 +33,18 @@ func at(statement int) binlog.Position {
 }
 
 func (s *script) log(change binlog.Change, values ...byte) *script {
-	start := at(len(s.stretch.Doubts))
+	start, images := at(len(s.stretch.Doubts)), 1
+	if change == binlog.Update {
+		images = 2
+	}
 	e := history.Event{At: start, Transaction: &history.Transaction{Start: start.Offset, End: start.Offset + 100}, Tables: s.tables, Change: change}
-	for _, value := range values {
+	for row := range slices.Chunk(values, images) {
 		from := uint32(len(e.Data))
-		e.Data = append(e.Data, 0xfe, value)
-		e.Readings = append(e.Readings, reading.Row{Start: from, End: from + 2}, reading.Row{Start: from, End: from + 2, Table: 1})
+		for _, value := range row {
+			e.Data = append(e.Data, 0xfe, value)
+		}
+		to := uint32(len(e.Data))
+		e.Readings = append(e.Readings, reading.Row{Start: from, End: to}, reading.Row{Start: from, End: to, Table: 1})
 	}
 	s.stretch.Doubts = append(s.stretch.Doubts, &history.Doubt{
 		Key: reading.Key{At: start}, Transaction: e.Transaction, Tables: s.stretch.Tracked(), Open: []*history.Event{s.stretch.Add(e)},
@@ -59,13 +65,18 @@ func (h holds) answer(questions []stored.Question) {
 	}
 }
 
-func (s *script) begin(before, after holds) *Trial {
+func (s *script) unanswered() *Trial {
 	t := New(s.stretch, false)
 	for _, twin := range t.Twins {
 		twin.Before = &stored.Table{Name: twin.Name, Engine: "innodb", Columns: []stored.Column{stored.NewColumn("n", "tinyint(4)", "", "NO", "")}}
 		twin.After = twin.Before
 	}
 	t.Begin()
+	return t
+}
+
+func (s *script) begin(before, after holds) *Trial {
+	t := s.unanswered()
 	before.answer(t.Before())
 	after.answer(t.After())
 	return t
@@ -116,6 +127,26 @@ func TestASnapshotThatMayLackAMoveProvesNothing(t *testing.T) {
 	trial := s.begin("a1", "a1 b2")
 	trial.MayLack(at(0))
 	mustDecide(t, trial, "b, a, busy")
+}
+
+// The view lacks the move of row 1, which shows only in that it lacks row 2. Then row 2 changes, and is asked for again.
+func TestAnswersThatMayLackAMoveAreTakenBackTogether(t *testing.T) {
+	for _, changesFirst := range []bool{true, false} {
+		s := newScript().log(binlog.Update, 2, 1).log(binlog.Delete, 1).log(binlog.Insert, 1).log(binlog.Insert, 2)
+		trial := s.begin("a2", "a1")
+		if !changesFirst {
+			trial.MayLack(at(1))
+		}
+		s.log(binlog.Update, 2, 3)
+		if !trial.Extend() {
+			t.Fatal("the trial is out of date")
+		}
+		if changesFirst {
+			trial.MayLack(at(1))
+		}
+		holds("b1 b3").answer(trial.After())
+		mustDecide(t, trial, "a, a, b, b, b")
+	}
 }
 
 func TestMyISAMRowsAreNeverLacking(t *testing.T) {
