@@ -2,10 +2,12 @@ package e2e
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"testing"
 
 	"binlogmend/internal/evidence/witness/stored"
+	"binlogmend/internal/mysql/sqltext"
 	"binlogmend/test/testbed"
 )
 
@@ -54,4 +56,28 @@ func TestNoCaseIsFoldedThatAServerKeepsApart(t *testing.T) {
 			t.Errorf("only %d collations are folded", folding)
 		}
 	})
+}
+
+func TestLettersThatTheServerTakesForOneMayNameOneRoutine(t *testing.T) {
+	t.Parallel()
+	groups := testbed.Borrow(t, testbed.MariaDB).MustQuery(t, "SELECT GROUP_CONCAT(seq) FROM mysql.seq_1_to_65535 WHERE seq NOT BETWEEN 0xD800 AND 0xDFFF "+
+		"GROUP BY WEIGHT_STRING(CONVERT(CHAR(seq USING utf32) USING utf8mb3) COLLATE utf8mb3_general_ci) HAVING COUNT(*) > 1").Rows
+	if len(groups) < 100 {
+		t.Fatalf("the server has only %d groups of letters", len(groups))
+	}
+	for _, group := range groups {
+		var letters []string
+		for code := range strings.SplitSeq(group[0], ",") {
+			n, err := strconv.Atoi(code)
+			testbed.Must(t, err)
+			letters = append(letters, string(rune(n)))
+		}
+		for _, a := range letters {
+			for _, b := range letters {
+				if !sqltext.MayBeOneRoutine(a, b) {
+					t.Errorf("%q and %q are told apart", a, b)
+				}
+			}
+		}
+	}
 }

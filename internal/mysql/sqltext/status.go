@@ -19,7 +19,7 @@ func ModeOf(q binlog.Query) Mode {
 // trickyCharsets has, by collation, those in which text may mislead.
 var trickyCharsets = map[uint64]string{
 	1: "big5", 84: "big5", 13: "sjis", 88: "sjis", 28: "gbk", 87: "gbk", 95: "cp932", 96: "cp932",
-	248: "gb18030", 249: "gb18030", 250: "gb18030", 10: "swe7", 82: "swe7",
+	248: "gb18030", 249: "gb18030", 250: "gb18030", 10: "swe7", 82: "swe7", 17: "filename",
 	unknownCollation: "gbk", // as bad as any
 }
 
@@ -59,7 +59,9 @@ func Misleads(text, charset string) bool {
 	case "big5", "sjis", "gbk", "cp932", "gb18030": // a character may end in the byte of \ or `
 		return !ASCII(text)
 	case "swe7": // it has letters in the place of these
-		return strings.ContainsAny(text, `@[\]^{|}~`)
+		return strings.ContainsAny(text, "@[\\]^`{|}~")
+	case "filename": // it spells other letters as @ and a code
+		return strings.Contains(text, "@")
 	}
 	return false
 }
