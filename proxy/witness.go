@@ -42,7 +42,7 @@ type witnessDesk struct {
 	held             map[*stop.Error]time.Time
 	rounds, failures uint64
 	lastError        string
-	paused           bool // its SQL thread, when last seen
+	pausedAt         string // the address of a witness whose SQL thread was stopped when last seen
 }
 
 // awaitWitness holds a stream at a stop for twins. It gives nil when the
@@ -133,8 +133,8 @@ func (p *Proxy) isDecided(ctx context.Context, cause *stop.Error) bool {
 
 var errNotOurs = errors.New("is not reading from this proxy, and only the one that it reads from may decide")
 
-// openWitness connects to the one in the present config. It is for the holder of the turn.
-func (p *Proxy) openWitness(ctx context.Context) error {
+// round settles and records from where the witness stands to the primary's end.
+func (p *Proxy) round(ctx context.Context, cause *stop.Error) (*witness.Findings, error) {
 	desk := &p.witness
 	if login := p.config.Load().Witness; login != nil && login != desk.login {
 		desk.hangUp()
@@ -142,15 +142,9 @@ func (p *Proxy) openWitness(ctx context.Context) error {
 		desk.witnesses, desk.release = p.setup.Witnesses(setup.WitnessTarget(login), nil)
 	}
 	if desk.witnesses == nil {
-		return errors.New("the config has no witness any more")
+		return nil, errors.New("the config has no witness any more")
 	}
-	return desk.witnesses.Replica.Open(ctx)
-}
-
-// round settles and records from where the witness stands to the primary's end.
-func (p *Proxy) round(ctx context.Context, cause *stop.Error) (*witness.Findings, error) {
-	desk := &p.witness
-	if err := p.openWitness(ctx); err != nil {
+	if err := desk.witnesses.Replica.Open(ctx); err != nil {
 		return nil, err
 	}
 	if id := desk.witnesses.Replica.ID; !p.serves(id) {
@@ -162,7 +156,7 @@ func (p *Proxy) round(ctx context.Context, cause *stop.Error) (*witness.Findings
 	if err != nil {
 		return nil, err
 	}
-	p.notePaused(findings.Paused)
+	p.notePaused(desk.login, findings.Paused)
 	if len(findings.Decisions) > 0 {
 		err = p.setup.Decisions.Record(ctx, findings.Decisions)
 	}
@@ -201,7 +195,7 @@ func (p *Proxy) outcome(ctx context.Context, f *witness.Findings, cause *stop.Er
 			return false, fmt.Errorf("%w, unless a transaction that wrote them is still open there", v.Obstacle)
 		}
 		p.reportDrift(ctx, slog.LevelError, "the witness has drifted from the primary", f)
-		if f.Paused && v.Obstacle.Cause != history.Drift {
+		if f.Paused && slices.Contains(backlogCauses, v.Obstacle.Cause) {
 			return true, fmt.Errorf("%w; its SQL thread is stopped at %s, and START SLAVE there may bring it past that", v.Obstacle, f.From)
 		}
 		return true, v.Obstacle
@@ -225,7 +219,7 @@ func (p *Proxy) witnessStatus() *monitor.Witness {
 	}
 	desk.mu.Lock()
 	defer desk.mu.Unlock()
-	status := &monitor.Witness{Address: login.Address, Rounds: desk.rounds, Failures: desk.failures, LastError: desk.lastError, Paused: desk.paused}
+	status := &monitor.Witness{Address: login.Address, Rounds: desk.rounds, Failures: desk.failures, LastError: desk.lastError, Paused: desk.pausedAt == login.Address}
 	for _, since := range desk.held {
 		status.WaitingSeconds = max(status.WaitingSeconds, time.Since(since).Seconds())
 	}

@@ -45,7 +45,7 @@ var (
 
 	decisions       = gauge("decisions", "Decisions stored under data_dir.", "kind")
 	witnessWaiting  = gauge("witness_waiting_seconds", "For how long the stream has been held for the witness.")
-	witnessPaused   = gauge("witness_paused", "1 if the witness was asked with its SQL thread stopped, and that has not been started since.")
+	witnessPaused   = gauge("witness_paused", "1 if the witness was asked with its SQL thread stopped, and has said so ever since.")
 	witnessRounds   = counter("witness_rounds", "Times that the witness was asked.")
 	witnessFailures = counter("witness_failures", "Times that the witness could not settle twins.")
 

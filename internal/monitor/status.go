@@ -98,7 +98,7 @@ type Witness struct {
 	Rounds         uint64  `json:"rounds"`
 	Failures       uint64  `json:"failures"`
 	LastError      string  `json:"last_error"` // empty after a round that succeeded
-	Paused         bool    `json:"paused"`     // a round found its SQL thread stopped, and it has not been seen running since
+	Paused         bool    `json:"paused"`     // a round found its SQL thread stopped, and it has said so ever since
 }
 
 // Archive is the copy of the primary's binlog under data_dir.

@@ -164,7 +164,7 @@ func (s Status) witnessTrouble() []Finding {
 	case w != nil && w.Paused:
 		return []Finding{{
 			Level: Warning, Sentence: "The SQL thread of the witness " + w.Address + " is stopped.",
-			Advice: "Run START SLAVE there. The further behind it stands, the likelier twins are to stop the replicas.",
+			Advice: "Cure any error in its SHOW SLAVE STATUS, and run START SLAVE. The further behind it stands, the likelier twins are to stop the replicas.",
 		}}
 	}
 	return nil

@@ -263,6 +263,14 @@ func TestAWitnessWhoseSQLThreadIsStoppedIsShown(t *testing.T) {
 	awaitStatus(t, r.replica, "the relay log to be applied", func(s testbed.Status) bool { return s.Executed == s.Read })
 	r.replica.MustExec(t, "START SLAVE")
 	r.mustMatch(t)
+
+	r.replica.MustExec(t, "STOP SLAVE SQL_THREAD")
+	runInW(t, r.primary, cameAndWent)
+	testbed.Eventually(t, "a warning", func() bool { return shows("status", stopped) })
+	r.replica.Kill()
+	testbed.Eventually(t, "the warning to go with the witness", func() bool {
+		return strings.Contains(r.proxy.Log(), "does not tell whether its SQL thread runs") && !shows("status", stopped)
+	})
 }
 
 // Nothing is sent until its decision is on the disk.

@@ -79,7 +79,7 @@ func (c checker) witnessPlace(ctx context.Context, w *witness.Witnesses, status 
 		c.say(Warning, "witness", "it has "+strings.Join(filters, ", ")+", and cannot settle twins that it leaves out", "use a replica with no filters")
 	}
 	if !status.Applying {
-		c.say(Warning, "witness", "its SQL thread is stopped, and twins get harder to settle as it falls behind", "run on the witness: START SLAVE;")
+		c.say(Warning, "witness", "its SQL thread is stopped, and twins get harder to settle as it falls behind", "cure any error in its SHOW SLAVE STATUS, and run START SLAVE")
 	}
 	c.say(Passed, "witness", fmt.Sprintf("%s is a replica of this primary, at %s", w.Name, status.Executed), "")
 }
