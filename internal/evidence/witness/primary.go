@@ -175,17 +175,15 @@ func (q *inquiry) worthHolding(tables []*stored.Table) []*stored.Table {
 	})
 }
 
+// counter reads held tables as of a position, or of a later one to which it advances.
+type counter func(ctx context.Context, held []*stored.Table, at binlog.Position) error
+
 // hold counts in some tables under a lock, as far as its time allows.
-func (q *inquiry) hold(ctx context.Context, tables []*stored.Table, count func(context.Context, []*stored.Table) error) error {
+func (q *inquiry) hold(ctx context.Context, tables []*stored.Table, count counter) error {
 	if len(tables) == 0 {
 		return nil
 	}
-	err := q.Primary.Hold(ctx, tables, func(ctx context.Context, at binlog.Position) error {
-		if err := q.advance(ctx, at); err != nil {
-			return err
-		}
-		return count(ctx, tables)
-	})
+	err := q.Primary.Hold(ctx, tables, func(ctx context.Context, at binlog.Position) error { return count(ctx, tables, at) })
 	if errors.Is(err, ask.ErrBusy) && !errors.Is(err, errNews) {
 		return q.catchUp(ctx) // it may have read rows that were committed after the stretch's end
 	}
@@ -193,31 +191,40 @@ func (q *inquiry) hold(ctx context.Context, tables []*stored.Table, count func(c
 }
 
 // countAfterCommits gives open transactions a moment to commit, and waits until all that is logged can be seen.
-func (q *inquiry) countAfterCommits(ctx context.Context, tables []*stored.Table) error {
-	if slices.ContainsFunc(tables, (*stored.Table).Transactional) {
-		ask.Pause(ctx, commitTime/2)
-		if err := q.advanceToEnd(ctx); err != nil {
-			return err
-		}
-		ask.Pause(ctx, commitTime)
+func (q *inquiry) countAfterCommits(ctx context.Context, held []*stored.Table, at binlog.Position) error {
+	if !slices.ContainsFunc(held, (*stored.Table).Transactional) {
+		return q.countAtOnce(ctx, held, at)
 	}
-	return q.countAtOnce(ctx, tables)
+	ask.Pause(ctx, commitTime/2)
+	if err := q.advanceToEnd(ctx); err != nil {
+		return err
+	}
+	ask.Pause(ctx, commitTime)
+	return q.countAtOnce(ctx, held, q.stretch.To)
 }
 
-// countAtOnce looks at the log afterwards, since the lock does not keep InnoDB from committing.
-func (q *inquiry) countAtOnce(ctx context.Context, tables []*stored.Table) error {
+// countAtOnce fixes the view first, since the lock does not keep InnoDB from committing.
+// What was logged between the position and that moment may be in the view, and so is unknown again.
+func (q *inquiry) countAtOnce(ctx context.Context, held []*stored.Table, at binlog.Position) error {
+	unseen, err := q.Primary.FixView(ctx, held)
+	if err != nil {
+		return err
+	}
+	if err := q.advance(ctx, at); err != nil {
+		return err
+	}
 	for _, question := range q.trial.After() {
-		if !slices.Contains(tables, question.Table) {
+		if !slices.Contains(held, question.Table) {
 			continue
 		}
 		if err := q.Primary.Count(ctx, question); err != nil {
 			return err
 		}
 	}
-	if !slices.ContainsFunc(tables, (*stored.Table).Transactional) {
+	if !slices.ContainsFunc(held, (*stored.Table).Transactional) {
 		return nil
 	}
-	return q.advanceToEnd(ctx)
+	return q.advance(ctx, unseen)
 }
 
 // shouldHold spares the writers at the first look, if only statements past the goal would gain.

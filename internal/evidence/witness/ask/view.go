@@ -131,6 +131,17 @@ func (s *Server) Hold(ctx context.Context, tables []*stored.Table, read func(con
 	return err
 }
 
+// FixView is for within a hold. It makes the first read of InnoDB, if that is among the
+// tables. All reads of them then lack what is logged from the position that it gives.
+func (s *Server) FixView(ctx context.Context, held []*stored.Table) (binlog.Position, error) {
+	if i := slices.IndexFunc(held, (*stored.Table).Transactional); i >= 0 {
+		if err := s.run(ctx, "SELECT SQL_NO_CACHE 1 FROM "+held[i].Name.Quoted()+" LIMIT 1"); err != nil {
+			return binlog.Position{}, err
+		}
+	}
+	return s.End(ctx)
+}
+
 // Pause reports whether it has waited so long, and ctx has not ended.
 func Pause(ctx context.Context, d time.Duration) bool {
 	select {
