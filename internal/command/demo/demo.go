@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -69,8 +70,17 @@ func Run(ctx context.Context, w io.Writer, o Options, log *slog.Logger) error {
 		defer func() { _ = os.RemoveAll(dir) }()
 		d.dataDir = dir
 	}
+	defer d.closeListeners()
+	if err := d.listen(ctx, o); err != nil {
+		return err
+	}
+	stopPrimary, err := d.startPrimary(ctx)
+	if err != nil {
+		return err
+	}
+	defer stopPrimary()
 	d.servers, ctx = errgroup.WithContext(ctx)
-	err := d.start(ctx, o, log)
+	err = d.startProxy(ctx, log)
 	if err == nil {
 		err = d.present(ctx, w, o)
 	}
@@ -78,21 +88,31 @@ func Run(ctx context.Context, w io.Writer, o Options, log *slog.Logger) error {
 	return errors.Join(err, d.servers.Wait())
 }
 
-// start runs the primary and the proxy until ctx ends.
-func (d *demo) start(ctx context.Context, o Options, log *slog.Logger) (err error) {
-	d.replicas, err = listen(ctx, cmp.Or(o.Listen, anyPort))
+func (d *demo) listen(ctx context.Context, o Options) (err error) {
+	d.replicas, err = listenOn(ctx, cmp.Or(o.Listen, anyPort))
 	if err != nil {
 		return fmt.Errorf("%w: give --listen a free HOST:PORT of this machine, such as 127.0.0.1:3307", err)
 	}
 	if o.Web != "" {
-		d.web, err = listen(ctx, o.Web)
+		d.web, err = listenOn(ctx, o.Web)
 		if err != nil {
 			return fmt.Errorf("%w: give --web a free HOST:PORT of this machine, such as 127.0.0.1:9307", err)
 		}
 	}
-	if err := d.startPrimary(ctx); err != nil {
-		return err
+	return nil
+}
+
+// closeListeners is for a proxy that never started. One that runs closes them itself.
+func (d *demo) closeListeners() {
+	for _, listener := range []net.Listener{d.replicas, d.web} {
+		if listener != nil {
+			_ = listener.Close()
+		}
 	}
+}
+
+// startProxy runs it until ctx ends.
+func (d *demo) startProxy(ctx context.Context, log *slog.Logger) error {
 	text := fmt.Appendf(nil, configText, d.toPrimary.Address, d.toPrimary.User, login)
 	if d.dataDir != "" {
 		text = fmt.Appendf(text, "data_dir: %q\narchive: {max_size: 128MiB}\n", d.dataDir)
@@ -106,38 +126,31 @@ func (d *demo) start(ctx context.Context, o Options, log *slog.Logger) (err erro
 		return err
 	}
 	d.toProxy = wire.Target{Address: reachable(d.replicas.Addr()).String(), User: login, Password: login}
-	d.servers.Go(func() error {
-		if err := p.Serve(ctx, d.replicas, d.web); ctx.Err() == nil { // else it may only have found its listeners closed
-			return err
-		}
-		return nil
-	})
+	d.servers.Go(func() error { return p.Serve(ctx, d.replicas, d.web) })
 	return nil
 }
 
-func (d *demo) startPrimary(ctx context.Context) (err error) {
+// startPrimary runs it until stop is called. It outlasts ctx, or the proxy would report its loss at the end.
+func (d *demo) startPrimary(ctx context.Context) (stop func(), err error) {
 	d.primary, err = fileprimary.New(origin.File, capture)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	// The capture ends with a Rotate, so replicas wait in a second file. It begins with only the Format_description.
 	d.primary.Append("mysql-bin.000002", capture[:binlog.FirstOffset+binlog.Event(capture[binlog.FirstOffset:]).Size()])
-	listener, err := listen(ctx, anyPort)
+	listener, err := listenOn(ctx, anyPort)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	d.toPrimary = wire.Target{Address: listener.Addr().String(), User: fileprimary.User}
-	d.servers.Go(func() error { d.primary.Serve(ctx, listener); return nil })
-	return nil
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var serving sync.WaitGroup
+	serving.Go(func() { d.primary.Serve(ctx, listener) })
+	return func() { cancel(); serving.Wait() }, nil
 }
 
-// listen gives a listener that is closed when ctx ends.
-func listen(ctx context.Context, address string) (net.Listener, error) {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-	if err == nil {
-		context.AfterFunc(ctx, func() { _ = listener.Close() })
-	}
-	return listener, err
+func listenOn(ctx context.Context, address string) (net.Listener, error) {
+	return new(net.ListenConfig).Listen(ctx, "tcp", address)
 }
 
 func (d *demo) present(ctx context.Context, w io.Writer, o Options) error {

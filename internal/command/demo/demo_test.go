@@ -2,6 +2,7 @@ package demo
 
 import (
 	"bytes"
+	"io"
 	"log/slog"
 	"strings"
 	"testing"
@@ -46,6 +47,16 @@ func TestRunNamesTheFixForABadAddress(t *testing.T) {
 		err := Run(t.Context(), new(strings.Builder), options, slog.New(slog.DiscardHandler))
 		if err == nil || !strings.Contains(err.Error(), flag+" a free HOST:PORT") {
 			t.Errorf("%s: got %v", flag, err)
+		}
+	}
+}
+
+func TestRunEndsWithoutComplaint(t *testing.T) {
+	var complaints bytes.Buffer
+	log := slog.New(slog.NewTextHandler(&complaints, &slog.HandlerOptions{Level: slog.LevelError}))
+	for range 100 { // the order in which its parts end is the scheduler's
+		if err := Run(t.Context(), io.Discard, Options{}, log); err != nil || complaints.Len() > 0 {
+			t.Fatalf("it ended with %v: %s", err, &complaints)
 		}
 	}
 }
