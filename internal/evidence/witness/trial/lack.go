@@ -62,23 +62,27 @@ func (t *Trial) MayLack(since binlog.Position) {
 	t.forgetPartialTails()
 }
 
-// forgetPartialTails takes back all answers on a tail once one is gone. A lack
-// shows only in all of them together, and only while they come from one view.
+// forgetPartialTails takes back all answers on a tail once one on its group is gone.
+// A lack shows only in all of those together, and only while they come from one view.
 func (t *Trial) forgetPartialTails() {
+	if len(t.keptTails) == 0 {
+		return
+	}
+	partial := map[fit.CountID]bool{}
+	for id, c := range t.problem.Counts {
+		if c.After == fit.Unknown {
+			partial[t.problem.Group(fit.CountID(id))] = true
+		}
+	}
 	var whole [][]int
 	for _, steps := range t.keptTails {
-		if t.lacksAnswer(steps) {
+		if group := t.problem.Group(t.problem.Uses(steps[0])[0]); partial[group] {
 			t.forget(steps)
 		} else {
 			whole = append(whole, steps)
 		}
 	}
 	t.keptTails = whole
-}
-
-func (t *Trial) lacksAnswer(steps []int) bool {
-	isUnknown := func(id fit.CountID) bool { return t.problem.Counts[id].After == fit.Unknown }
-	return slices.ContainsFunc(steps, func(step int) bool { return slices.ContainsFunc(t.problem.Uses(step), isUnknown) })
 }
 
 func (t *Trial) prepend(group *tail, e *history.Event, piece reading.Graph, step int) {

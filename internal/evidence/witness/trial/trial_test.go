@@ -52,6 +52,13 @@ func (s *script) log(change binlog.Change, values ...byte) *script {
 	return s
 }
 
+// surelyIn leaves the last statement only the readings for one table.
+func (s *script) surelyIn(table int) *script {
+	last := s.stretch.Events[len(s.stretch.Events)-1]
+	last.Readings = slices.DeleteFunc(slices.Clone(last.Readings), func(r reading.Row) bool { return int(r.Table) != table })
+	return s
+}
+
 // holds is what a server has, such as "a1 a1 b2".
 type holds string
 
@@ -147,6 +154,20 @@ func TestAnswersThatMayLackAMoveAreTakenBackTogether(t *testing.T) {
 		holds("b1 b3").answer(trial.After())
 		mustDecide(t, trial, "a, a, b, b, b")
 	}
+}
+
+// The view lacks a's second row. That shows only beside b's count, which the next statement makes unknown.
+func TestALackingRowThatIsInNoDoubtProvesNothing(t *testing.T) {
+	const a, b = 0, 1
+	s := newScript().log(binlog.Insert, 1).log(binlog.Insert, 1).surelyIn(a)
+	trial := s.begin("", "a1")
+	trial.MayLack(at(1))
+	s.log(binlog.Insert, 1).surelyIn(b)
+	if !trial.Extend() {
+		t.Fatal("the trial is out of date")
+	}
+	holds("a1 a1 b1").answer(trial.After())
+	mustDecide(t, trial, "a, a, b")
 }
 
 func TestMyISAMRowsAreNeverLacking(t *testing.T) {
