@@ -206,7 +206,7 @@ func (q *inquiry) countAfterCommits(ctx context.Context, held []*stored.Table, a
 // countAtOnce fixes the view first, since the lock does not keep InnoDB from committing.
 // What was logged between the position and that moment may be in the view, and so is unknown again.
 func (q *inquiry) countAtOnce(ctx context.Context, held []*stored.Table, at binlog.Position) error {
-	unseen, err := q.Primary.FixView(ctx, held)
+	unseen, fixed, err := q.Primary.FixView(ctx)
 	if err != nil {
 		return err
 	}
@@ -221,10 +221,13 @@ func (q *inquiry) countAtOnce(ctx context.Context, held []*stored.Table, at binl
 			return err
 		}
 	}
-	if !slices.ContainsFunc(held, (*stored.Table).Transactional) {
-		return nil
+	switch {
+	case fixed:
+		return q.advance(ctx, unseen)
+	case slices.ContainsFunc(held, (*stored.Table).Transactional):
+		return q.advanceToEnd(ctx) // the view dates from some moment of the read
 	}
-	return q.advance(ctx, unseen)
+	return nil
 }
 
 // shouldHold spares the writers at the first look, if only statements past the goal would gain.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
@@ -27,6 +28,9 @@ type Server struct {
 	spare   bool             // its writers must not be held up
 	holding bool             // but are, for a moment
 
+	anchor     *stored.Table // the held table in which FixView reads
+	anchorTime time.Duration // the longest that this read may have taken before the lock
+
 	ID       string // its server_id
 	FoldCase bool   // its table names ignore letter case
 	account  string
@@ -38,7 +42,7 @@ type Server struct {
 
 // Primary makes no connection yet.
 func Primary(server *primary.Server) *Server {
-	return &Server{role: "primary", server: server, spare: true}
+	return &Server{role: "primary", server: server, spare: true, anchorTime: 100 * time.Millisecond}
 }
 
 // Replica makes no connection yet.

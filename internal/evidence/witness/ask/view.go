@@ -97,6 +97,10 @@ func (s *Server) Hold(ctx context.Context, tables []*stored.Table, read func(con
 	if _, err := s.server.End(ctx); err != nil { // so that a KILL will need no login
 		return s.failed(err)
 	}
+	anchor, err := s.findAnchor(ctx, tables)
+	if err != nil {
+		return err
+	}
 	locks := make([]string, len(tables))
 	for i, table := range tables {
 		locks[i] = table.Name.Quoted() + " READ"
@@ -107,15 +111,15 @@ func (s *Server) Hold(ctx context.Context, tables []*stored.Table, read func(con
 	if slices.ContainsFunc(tables, (*stored.Table).Transactional) {
 		settings += ", innodb_table_locks = 0" // on 5.1 no KILL ends a wait for such a lock, and writers queue behind it
 	}
-	err := s.run(held, settings, "LOCK TABLES "+strings.Join(locks, ", "))
+	err = s.run(held, settings, "LOCK TABLES "+strings.Join(locks, ", "))
 	var at binlog.Position
 	if err == nil {
 		at, err = s.End(held)
 	}
 	if err == nil {
-		s.holding = true
+		s.holding, s.anchor = true, anchor
 		err = read(held, at)
-		s.holding = false
+		s.holding, s.anchor = false, nil
 	}
 	if err == nil && s.run(held, "UNLOCK TABLES", "SET autocommit = 1") == nil {
 		return nil
@@ -131,15 +135,39 @@ func (s *Server) Hold(ctx context.Context, tables []*stored.Table, read func(con
 	return err
 }
 
-// FixView is for within a hold. It makes the first read of InnoDB, if that is among the
-// tables. All reads of them then lack what is logged from the position that it gives.
-func (s *Server) FixView(ctx context.Context, held []*stored.Table) (binlog.Position, error) {
-	if i := slices.IndexFunc(held, (*stored.Table).Transactional); i >= 0 {
-		if err := s.run(ctx, "SELECT SQL_NO_CACHE 1 FROM "+held[i].Name.Quoted()+" LIMIT 1"); err != nil {
-			return binlog.Position{}, err
+func firstRow(table *stored.Table) string {
+	return "SELECT SQL_NO_CACHE 1 FROM " + table.Name.Quoted() + " LIMIT 1"
+}
+
+// findAnchor gives an InnoDB table whose first row comes quickly, or nil. It is tried before the lock, because
+// millions of uncommitted or deleted rows may lie ahead of that row, and on 5.1 no KILL ends the way over them.
+func (s *Server) findAnchor(ctx context.Context, tables []*stored.Table) (*stored.Table, error) {
+	for _, table := range tables {
+		if !table.Transactional() {
+			continue
+		}
+		began := time.Now()
+		if err := s.run(ctx, firstRow(table)); err != nil {
+			return nil, err
+		}
+		if time.Since(began) < s.anchorTime {
+			return table, nil
 		}
 	}
-	return s.End(ctx)
+	return nil, nil
+}
+
+// FixView is for within a hold. It makes the first read of InnoDB, if that can be done
+// quickly. All reads of InnoDB then lack what is logged from the position that it gives.
+func (s *Server) FixView(ctx context.Context) (unseen binlog.Position, fixed bool, err error) {
+	if s.anchor == nil {
+		return unseen, false, nil
+	}
+	if err := s.run(ctx, firstRow(s.anchor)); err != nil {
+		return unseen, false, err
+	}
+	unseen, err = s.End(ctx)
+	return unseen, err == nil, err
 }
 
 // Pause reports whether it has waited so long, and ctx has not ended.
