@@ -154,7 +154,10 @@ func listenOn(ctx context.Context, address string) (net.Listener, error) {
 }
 
 func (d *demo) present(ctx context.Context, w io.Writer, o Options) error {
-	if err := d.compare(ctx, w); err != nil {
+	err := d.compare(ctx, w)
+	if ctx.Err() != nil {
+		return nil // Ctrl-C, or a failure that its server reports
+	} else if err != nil {
 		return err
 	}
 	if o == (Options{}) {
