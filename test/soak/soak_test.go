@@ -83,9 +83,11 @@ func (g *rig) seesAChangedRow(t *testing.T) {
 }
 
 func (g *rig) seesLeaks(t *testing.T) {
-	session, err := testbed.Dial(g.proxies[1].Addr, testbed.User, testbed.Password)
-	testbed.Must(t, err)
-	defer session.Close()
+	for range 5 { // a single one can hide behind a connection that only the idle proxy had
+		session, err := testbed.Dial(g.proxies[1].Addr, testbed.User, testbed.Password)
+		testbed.Must(t, err)
+		defer session.Close()
+	}
 	for _, r := range g.replicas {
 		defer r.link.down()()
 	}
