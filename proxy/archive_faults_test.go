@@ -50,12 +50,17 @@ func TestTheArchiveGoesOnFromItsLastWholeEvent(t *testing.T) {
 	}
 }
 
+// flipABit damages a row's value. A second call undoes it.
+func flipABit(data []byte) []byte {
+	data[len(data)/2] ^= 1
+	return data
+}
+
 func TestWhatIsDamagedByHandIsServedFromThePrimaryAndFetchedAgain(t *testing.T) {
 	t.Parallel()
-	flip := func(data []byte) []byte { data[len(data)/2] ^= 1; return data } // in a row's value
 	for name, fault := range map[string]func(*archived) error{
-		"a bit of an old file":   func(a *archived) error { a.change("mysql-bin.000001", flip); return nil },
-		"a bit of the last file": func(a *archived) error { a.change("mysql-bin.000003", flip); return nil },
+		"a bit of an old file":   func(a *archived) error { a.change("mysql-bin.000001", flipABit); return nil },
+		"a bit of the last file": func(a *archived) error { a.change("mysql-bin.000003", flipABit); return nil },
 		"a file cut":             func(a *archived) error { return os.Truncate(a.path("mysql-bin.000002"), 1000) },
 		"a file removed":         func(a *archived) error { return os.Remove(a.path("mysql-bin.000002")) },
 		"the last file removed":  func(a *archived) error { return os.Remove(a.path("mysql-bin.000003")) },
@@ -64,8 +69,7 @@ func TestWhatIsDamagedByHandIsServedFromThePrimaryAndFetchedAgain(t *testing.T) 
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			a := startArchived(t, false)
-			a.stop()
-			a.start() // so that nothing is in memory
+			a.restart() // so that nothing is in memory
 			testbed.Must(t, fault(a))
 			a.mustServeAll()
 			if log := a.log.String(); !strings.Contains(log, "level=ERROR") || !strings.Contains(log, "damaged or missing") {
@@ -73,8 +77,7 @@ func TestWhatIsDamagedByHandIsServedFromThePrimaryAndFetchedAgain(t *testing.T) 
 			}
 			a.source.split(1)
 			a.awaitFiles(3)
-			a.source.stop()
-			a.mustServeAll()
+			a.mustServeAllWithoutThePrimary()
 		})
 	}
 }
@@ -98,18 +101,16 @@ func TestDamageOutlastsARestartButNotAGoodCopy(t *testing.T) {
 	a := startArchived(t, false)
 	a.stop()
 	a.source.stop()
-	flip := func(data []byte) []byte { data[len(data)/2] ^= 1; return data }
-	a.change("mysql-bin.000001", flip)
+	a.change("mysql-bin.000001", flipABit)
 	a.start()
 	if err := newReplica().run(a.address, never); err == nil {
 		t.Fatal("the damage was served")
 	}
-	a.stop()
-	a.start()
+	a.restart()
 	if got := a.status().Error; !strings.Contains(got, "mysql-bin.000001 is damaged") {
 		t.Errorf("after a restart the fault is %q", got)
 	}
-	a.change("mysql-bin.000001", flip)
+	a.change("mysql-bin.000001", flipABit)
 	a.awaitFiles(3)
 	a.mustServeAll()
 }
@@ -132,8 +133,7 @@ func TestAFolderThatCannotBeWrittenCostsOnlyTheArchive(t *testing.T) {
 	}
 	testbed.Must(t, os.Remove(blocker))
 	a.awaitFiles(3)
-	a.source.stop()
-	a.mustServeAll()
+	a.mustServeAllWithoutThePrimary()
 }
 
 func TestAnArchiveOfALaterFormatIsLeftAlone(t *testing.T) {
@@ -163,8 +163,7 @@ func TestFilesThatNoManifestKnowsAreSetAside(t *testing.T) {
 	if kept, err := filepath.Glob(filepath.Join(a.dataDir, "set-aside/*/mysql-bin.0*")); len(kept) != 3 {
 		t.Errorf("set aside were %v: %v", kept, err)
 	}
-	a.stop()
-	a.start()
+	a.restart()
 	a.source.colliding()
 	behind.follow(t, a.address).reach(t, a.source) // they are no other history
 }

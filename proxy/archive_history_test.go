@@ -46,8 +46,7 @@ func TestNewFilesOfTheSameNamesAndSizesAreAnotherHistory(t *testing.T) {
 		mustContain(t, paused.run(a.address, never), 1236, "BM17")
 		a.mustServeAll()
 		a.awaitFiles(3)
-		a.stop()
-		a.start()
+		a.restart()
 	}
 	testbed.Must(t, newProbe(a.source).run(a.address, never)) // a stranger that was given the primary's end
 	if kept, _ := filepath.Glob(filepath.Join(a.status().SetAside[0], "mysql-bin.*")); len(kept) != 4 {
@@ -82,8 +81,7 @@ func TestALostTailStopsOnlyTheReplicasThatHadIt(t *testing.T) {
 	if moved, _ := filepath.Glob(filepath.Join(a.dataDir, "set-aside/*/mysql-bin.0*")); len(moved) != 1 || filepath.Base(moved[0]) != "mysql-bin.000003" {
 		t.Errorf("set aside were %v", moved)
 	}
-	a.source.stop()
-	a.mustServeAll()
+	a.mustServeAllWithoutThePrimary()
 }
 
 func TestTheArchiveNeverStandsInForAPrimaryAtAnotherAddress(t *testing.T) {

@@ -53,6 +53,11 @@ func (a *archived) start() {
 	a.running = startProxy(a.t, a.source.address, fmt.Sprintf("data_dir: %q\n%s", a.dataDir, a.extra))
 }
 
+func (a *archived) restart() {
+	a.stop()
+	a.start()
+}
+
 func (a *archived) path(name string) string  { return filepath.Join(a.dataDir, "archive", name) }
 func (a *archived) status() *monitor.Archive { return a.Status().Archive }
 
@@ -70,6 +75,13 @@ func (a *archived) mustServeAll() {
 	r := newReplica()
 	testbed.Must(a.t, r.run(a.address, never))
 	r.applied.mustEqual(a.t, a.source.truth)
+}
+
+// mustServeAllWithoutThePrimary leaves the primary stopped.
+func (a *archived) mustServeAllWithoutThePrimary() {
+	a.t.Helper()
+	a.source.stop()
+	a.mustServeAll()
 }
 
 func (a *archived) change(name string, edit func([]byte) []byte) {
@@ -120,8 +132,7 @@ func TestCatchingUpFromTheArchiveCostsThePrimaryNothing(t *testing.T) {
 		}
 	}
 	a.awaitFiles(5)
-	a.source.stop()
-	a.mustServeAll()
+	a.mustServeAllWithoutThePrimary()
 }
 
 func TestOnlyTheOwnerReadsTheArchiveAndOnlyOneProxyWritesIt(t *testing.T) {
@@ -145,8 +156,7 @@ func TestTheArchiveServesWithoutThePrimaryAlsoAfterARestart(t *testing.T) {
 	inDetour := newReplica()
 	testbed.Must(t, inDetour.run(a.address, func() bool { return inDetour.inDetour() && inDetour.open }))
 	a.source.stop()
-	a.stop()
-	a.start()
+	a.restart()
 	testbed.Must(t, a.Ready(t.Context()))
 	d := inDetour.follow(t, a.address)
 	d.reach(t, a.source)
@@ -232,8 +242,7 @@ func TestAReplicaThatStaysAwayIsStillGoneAfterARestart(t *testing.T) {
 	for _, d := range attach(t, a.source, a.running, 2) {
 		d.close()
 	}
-	a.stop()
-	a.start()
+	a.restart()
 	listed := a.Status().Replicas
 	if len(listed) != 2 || listed[0].State != monitor.Gone || listed[0].Position != a.source.End().String() || listed[0].User == "" || listed[0].Address == "" {
 		t.Errorf("the replicas are %+v", listed)
@@ -251,8 +260,7 @@ func TestMaxSizeBoundsTheArchiveAndWhatItDropsStaysDropped(t *testing.T) {
 	a.source.rotate()
 	a.source.sound(400 << 10)
 	testbed.Eventually(t, "the oldest to go", func() bool { return a.status().From == "mysql-bin.000005:4" })
-	a.stop()
-	a.start()
+	a.restart()
 	a.mustServeAll()
 	a.awaitFiles(3)
 	index, err := os.ReadFile(a.path("mysql-bin.index"))
